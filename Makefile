@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := infra proxy api streams engine schemas
+
+.PHONY: setup demo demo-kafka kafka lint test bench constraints
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	mkdir -p .venv/typing/holdgate
+	for package in $(PACKAGES); do ln -sfn ../../../$$package .venv/typing/holdgate/$$package; done
+	touch $@
+
+demo: setup
+	$(BIN)/holdgate demo
+
+demo-kafka: setup
+	$(BIN)/python -m holdgate.infra.kafka --port 0 -- $(BIN)/holdgate demo
+
+kafka: setup
+	$(BIN)/python -m holdgate.infra.kafka
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.venv/typing $(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q
+
+bench: setup
+	$(BIN)/python -m tests.bench.proxy
+
+# Pins whatever pyproject.toml resolves to today.
+constraints:
+	rm -rf build/pins && $(PYTHON) -m venv build/pins
+	build/pins/bin/python -m pip install --quiet --editable '.[dev]'
+	build/pins/bin/python -m pip freeze --exclude-editable > constraints.txt
+	rm -rf build/pins

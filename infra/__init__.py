@@ -1,0 +1,1 @@
+"""How Holdgate is run: the command line, the wiring of roles and the local broker."""

@@ -1,0 +1,1 @@
+"""The data path between an agent and its model provider."""

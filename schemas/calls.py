@@ -1,0 +1,26 @@
+"""A tool call as found in a model's response."""
+
+from typing import Literal, NamedTuple
+
+Executor = Literal["client", "provider"]
+WireFormat = Literal["anthropic", "chat", "responses"]
+
+MAX_NESTING = 128
+
+
+class Reading(NamedTuple):
+    """One way that a client could read a call. Both strings encode as UTF-8: no lone surrogates."""
+
+    name: str
+    arguments: str
+    """Raw text, so that exact numbers and repeated keys survive. Empty means no arguments."""
+    freeform: bool = False
+    """The tool takes free text, so `arguments` need not be JSON."""
+
+
+class Call(NamedTuple):
+    readings: tuple[Reading, ...]
+    """Distinct and never empty. The first is the most plausible one, and is the one that people see first."""
+    executed_by: Executor = "client"
+    namespace: str = ""
+    """The MCP server, toolset or namespace that qualifies the name, if any."""

@@ -1,0 +1,58 @@
+"""What policy says about a call, and who it says it of."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from holdgate.schemas.calls import Executor
+
+Verdict = Literal["allow", "redact", "judge", "escalate", "reject"]
+Tier = Literal["interactive", "subagent", "background", "api"]
+
+SEVERITY: dict[Verdict, int] = {"allow": 0, "redact": 1, "judge": 2, "escalate": 3, "reject": 4}
+
+
+class Shape(BaseModel):
+    """A stored or sent value. Its Avro schema is derived from its fields."""
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Agent(Shape):
+    org: str
+    name: str
+    key_id: str = ""
+    group: str = ""
+    tier: Tier = "api"
+    owner: str = ""
+
+
+class ShadowRuling(Shape):
+    """What an inspector in shadow mode would have done."""
+
+    inspector: str
+    rule: str
+    verdict: Verdict
+
+
+class Ruling(Shape):
+    """The verdict on one call. Auditors read it, so no field ever holds argument text."""
+
+    tool: str
+    type: str
+    executed_by: Executor
+    verdict: Verdict
+    inspector: str
+    """Empty when no rule or default applied."""
+    rule: str
+    """The rule's `id`, else its position as `#1`; `default` for the inspector's default."""
+    reason: str
+    policy_version: int
+    shadow: list[ShadowRuling] = []
+
+
+class Redaction(Shape):
+    call: int
+    """Index into the response's calls."""
+    paths: list[str]
+    """Dotted argument paths to mask. Empty removes the call."""

@@ -1,0 +1,1 @@
+"""The log: one interface, on Kafka and on SQLite."""
