@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from holdgate.infra.kafka.broker import Broker
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """The bootstrap address of a real broker. It is shared, so use topic names of your own."""
+    if bootstrap := os.environ.get("HOLDGATE_TEST_KAFKA"):
+        yield bootstrap
+    else:
+        with Broker() as broker:
+            yield broker.bootstrap
