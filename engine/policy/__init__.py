@@ -1,0 +1,40 @@
+"""The policy language: reading documents, compiling them, and judging calls.
+
+A *reading* is one way to understand a call. An *inspector* gives each reading its possible *outcomes*: usually
+one, but several where the arguments are unreadable. The most severe outcome is the call's *ruling*.
+"""
+
+from holdgate.engine.policy.arguments import Arguments, parse_arguments
+from holdgate.engine.policy.canonical import dump_policy, load_policy, policy_schema
+from holdgate.engine.policy.checking import TestResult, check_policy
+from holdgate.engine.policy.conditions import Condition, Facts
+from holdgate.engine.policy.editing import set_rule
+from holdgate.engine.policy.errors import PolicyError
+from holdgate.engine.policy.evaluation import Evaluation, Explanation, Policy
+from holdgate.engine.policy.outcomes import Step
+from holdgate.engine.policy.plugins import Finding, Plugin, PluginCall, PluginFactory
+from holdgate.engine.policy.reading import MAX_POLICY_BYTES, read_policy
+
+__all__ = [
+    "MAX_POLICY_BYTES",
+    "Arguments",
+    "Condition",
+    "Evaluation",
+    "Explanation",
+    "Facts",
+    "Finding",
+    "Plugin",
+    "PluginCall",
+    "PluginFactory",
+    "Policy",
+    "PolicyError",
+    "Step",
+    "TestResult",
+    "check_policy",
+    "dump_policy",
+    "load_policy",
+    "parse_arguments",
+    "policy_schema",
+    "read_policy",
+    "set_rule",
+]

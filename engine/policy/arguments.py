@@ -1,0 +1,121 @@
+"""Argument text to every object that a tool could take it for."""
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import product
+from math import prod
+from typing import Any
+
+from holdgate.schemas.calls import MAX_NESTING, Reading
+from holdgate.schemas.policy import exact_number
+
+MAX_VARIANTS = 64
+_INT_CHARACTERS = 24
+
+Arguments = dict[str, Any] | None
+"""Numbers are `int` or `Decimal`. None means unreadable."""
+
+
+def read_number(text: str) -> int | Decimal | None:
+    """Like `exact_number`, but a short integer is an `int`."""
+    if len(text) <= _INT_CHARACTERS and text.isascii() and text.removeprefix("-").isdigit():
+        return int(text)
+    return exact_number(text)
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+class _Choices(dict[str, list[Any]]):
+    """An object, with every value that each key was given."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        for key, value in pairs:
+            self.setdefault(key, []).append(value)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise _RepeatedKey
+    return fields
+
+
+_decode, _decode_choices = (
+    json.JSONDecoder(
+        object_pairs_hook=hook, parse_float=read_number, parse_int=read_number, parse_constant=Decimal
+    ).decode
+    for hook in (_unique, _Choices)
+)
+
+
+def parse_arguments(reading: Reading) -> list[Arguments]:
+    """One object, or one for each way to choose among repeated keys. Never empty.
+
+    `[None]` stands for text that is no JSON object, nests too deep or repeats keys in too many ways.
+    """
+    text = reading.arguments
+    if not text:
+        return [{}]
+    try:
+        try:
+            variants = [_decode(text)]
+        except _RepeatedKey:
+            variants = _variants(_decode_choices(text))
+    except (ValueError, RecursionError):
+        return [None]
+    if not isinstance(variants[0], dict):
+        return [None]
+    if text.count("{") + text.count("[") > MAX_NESTING and _too_deep(variants):
+        return [None]
+    return variants
+
+
+def _variants(value: object) -> list[Any]:
+    if isinstance(value, _Choices):
+        options = [[variant for given in values for variant in _variants(given)] for values in value.values()]
+        return [dict(zip(value, chosen, strict=True)) for chosen in _combinations(options)]
+    if isinstance(value, list):
+        return [list(chosen) for chosen in _combinations([_variants(item) for item in value])]
+    return [value]
+
+
+def _combinations(options: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
+    counts = [len(option) for option in options if len(option) > 1]
+    if prod(counts[:MAX_VARIANTS]) > MAX_VARIANTS:
+        raise ValueError("too many repeated keys")
+    return product(*options)
+
+
+def _too_deep(level: list[Any]) -> bool:
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def values_at(value: object, path: str) -> list[object]:
+    """Everything that a dotted path could name: `a.b` is also a literal key, and `a.0` a list's first item.
+
+    Empty means absent. A path that runs into something it cannot enter yields None, as null does.
+    """
+    if isinstance(value, dict):
+        found = [value[path]] if path in value else []
+        dot = path.find(".")
+        while dot >= 0:
+            if path[:dot] in value:
+                found += values_at(value[path[:dot]], path[dot + 1 :])
+            dot = path.find(".", dot + 1)
+        return found
+    step, more, rest = path.partition(".")
+    if isinstance(value, list) and step.isascii() and step.isdigit():
+        if int(step) >= len(value):
+            return []
+        return values_at(value[int(step)], rest) if more else [value[int(step)]]
+    return [None]

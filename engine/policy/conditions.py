@@ -1,0 +1,113 @@
+"""CEL conditions over `args`, `tool` and `agent`."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache, cached_property
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_math, ext_strings
+
+from holdgate.engine.policy.arguments import Arguments
+from holdgate.engine.policy.errors import PolicyError
+from holdgate.schemas.verdicts import Agent
+
+_UNREADABLE = object()
+"""No CEL value: an expression that touches it fails, and one that does not is unaffected."""
+
+_UNSAFE_TEXT = re.compile("[\0\ud800-\udfff]")
+_PROBLEM = re.compile(r"ERROR: <input>:(-?\d+:-?\d+): (.*)")
+_MIXED_COMPARISON = re.compile(r"'_(?:[<>]=?|[=!]=)_' applied to '\((?:u?int|double), (?:u?int|double)\)'")
+_ARITHMETIC: dict[str, Callable[[Any, Any], float]] = {
+    "_+_": operator.add,
+    "_-_": operator.sub,
+    "_*_": operator.mul,
+    "_/_": operator.truediv,
+}
+
+
+@cache
+def _environment() -> cel.Env:
+    # JSON has one kind of number, so an author cannot know whether an argument will be an int or a double.
+    mixed = [
+        cel.FunctionDecl(
+            name,
+            [
+                cel.Overload(f"mixed_{apply.__name__}_{side}", cel.Type.DOUBLE, operands, impl=apply)
+                for side, operands in enumerate(
+                    ([cel.Type.INT, cel.Type.DOUBLE], [cel.Type.DOUBLE, cel.Type.INT])
+                )
+            ],
+        )
+        for name, apply in _ARITHMETIC.items()
+    ]
+    return cel.NewEnv(
+        variables={
+            "args": cel.Type.Map(cel.Type.STRING, cel.Type.DYN),
+            "tool": cel.Type.STRING,
+            "agent": cel.Type.Map(cel.Type.STRING, cel.Type.STRING),
+        },
+        extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), cel.CelExtension("mixed", mixed)],
+    )
+
+
+def _for_cel(value: object) -> object:
+    """What CEL would misread is withheld: it cuts text at a NUL, and its doubles round."""
+    if isinstance(value, str):
+        return _UNREADABLE if _UNSAFE_TEXT.search(value) else value
+    if isinstance(value, dict):
+        if _UNSAFE_TEXT.search("".join(value)):
+            return _UNREADABLE
+        return {key: _for_cel(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_for_cel(item) for item in value]
+    if isinstance(value, Decimal):
+        double = float(value)
+        return double if value.is_finite() and Decimal(repr(double)) == value else _UNREADABLE
+    return value
+
+
+class Facts:
+    """One variant of a call's arguments, with who called what. Conditions share its conversion."""
+
+    def __init__(self, arguments: Arguments, tool: str, agent: Agent) -> None:
+        self.arguments = arguments
+        self.tool = tool
+        self.agent = agent
+
+    @cached_property
+    def variables(self) -> dict[str, object]:
+        return {
+            "args": _UNREADABLE if self.arguments is None else _for_cel(self.arguments),
+            "tool": _for_cel(self.tool),
+            "agent": _for_cel(vars(self.agent)),
+        }
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        """Raises PolicyError unless the source is CEL that can give a boolean."""
+        if _UNSAFE_TEXT.search(source):
+            raise PolicyError("the condition holds a NUL or half of a surrogate pair")
+        try:
+            self._expression = _environment().compile(source)
+        except RuntimeError as error:
+            problems = _PROBLEM.findall(str(error)) or [("1:1", str(error))]
+            for place, problem in problems:
+                if not _MIXED_COMPARISON.search(problem):
+                    raise PolicyError(f"the condition is not valid CEL at {place}: {problem[:200]}") from None
+            # The checker refuses to compare an int with a double, which the evaluator does correctly.
+            self._expression = _environment().compile(source, disable_check=True)
+        else:
+            if self._expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+                raise PolicyError("the condition must give true or false")
+
+    def evaluate(self, facts: Facts) -> bool | None:
+        """None means unreadable. CEL's own error is dropped, because it can quote an argument."""
+        try:
+            result = self._expression.eval(data=facts.variables).value()
+        except Exception:
+            return None
+        return result if isinstance(result, bool) else None

@@ -1,0 +1,42 @@
+"""What an inspector says of one reading."""
+
+from typing import NamedTuple
+
+from holdgate.schemas.verdicts import Verdict
+
+
+class Outcome(NamedTuple):
+    inspector: str
+    rule: str
+    verdict: Verdict
+    summary: str = ""
+    redact: tuple[str, ...] = ()
+    quorum: int = 1
+    timeout_ms: int | None = None
+    unreadable: tuple[str, ...] = ()
+    """The paths and conditions, as the policy names them, that left this outcome merely possible."""
+
+    @property
+    def reason(self) -> str:
+        if self.summary:
+            return self.summary
+        if not self.inspector:
+            return "no rule matched"
+        source = "the default" if self.rule == "default" else f"rule {self.rule}"
+        return f"{source} of inspector {self.inspector} says {self.verdict}"
+
+
+NO_RULE = Outcome("", "", "allow")
+
+
+def failure(inspector: str, what: str) -> Outcome:
+    return Outcome(inspector, "error", "reject", f"inspector {inspector} {what}")
+
+
+class Step(NamedTuple):
+    """One line of an explanation. It never holds argument text."""
+
+    rule: str
+    verdict: Verdict
+    taken: bool
+    why: str

@@ -1,0 +1,92 @@
+"""Inspectors written in Python.
+
+A factory takes the inspector's `config` when the policy is compiled, and returns a function. That function is
+called for every reading of every call, on the decision path and again in replay, so it must be quick and pure.
+"""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from holdgate.engine.policy.arguments import Arguments, parse_arguments
+from holdgate.engine.policy.errors import PolicyError
+from holdgate.engine.policy.outcomes import Outcome, Step, failure
+from holdgate.engine.policy.rules import Subject
+from holdgate.schemas.policy import Inspector, Rule
+from holdgate.schemas.verdicts import Agent, Verdict
+
+
+class PluginCall(NamedTuple):
+    tool: str
+    arguments: Arguments
+    """None when the text is unreadable."""
+    text: str
+    agent: Agent
+
+
+class Finding(NamedTuple):
+    """A verdict with its details. Auditors read `summary` and `rule`: keep argument text out of them."""
+
+    verdict: Verdict
+    summary: str = ""
+    rule: str = "plugin"
+    redact: tuple[str, ...] = ()
+
+
+Plugin = Callable[[PluginCall], Finding | Verdict | None]
+"""None leaves the call to the inspector's default."""
+
+PluginFactory = Callable[[Mapping[str, Any]], Plugin]
+
+
+class PluginInspector:
+    def __init__(self, inspector: Inspector, kind: str, plugins: Mapping[str, PluginFactory]) -> None:
+        self._name = inspector.name
+        self._default = [Outcome(self._name, "default", inspector.default)] if inspector.default else []
+        self.rule_names: list[tuple[str, str]] = []
+        if kind not in plugins:
+            installed = ", ".join(sorted(plugins)) or "none"
+            raise PolicyError(
+                f"inspector {self._name!r}: unknown plug-in type {kind!r} (installed: {installed})"
+            )
+        try:
+            self._plugin = plugins[kind](deepcopy(inspector.config))
+        except (Exception, SystemExit) as error:
+            # No call has reached the plug-in yet, so its message can only be about its config or its code.
+            raise PolicyError(
+                f"inspector {self._name!r}: plug-in {kind!r} did not start: {error!r}"
+            ) from None
+        if not callable(self._plugin):
+            raise PolicyError(
+                f"inspector {self._name!r}: the factory of plug-in {kind!r} returned no function"
+            )
+
+    def inspect(self, subject: Subject) -> list[Outcome]:
+        reading = subject.reading
+        outcomes = []
+        # Parsed afresh, so that a plug-in that changes its arguments misleads no later inspector.
+        for arguments in parse_arguments(reading):
+            outcomes += self._ask(PluginCall(reading.name, arguments, reading.arguments, subject.agent))
+        return outcomes
+
+    def explain(self, subject: Subject) -> list[Step]:
+        return [
+            Step(outcome.rule, outcome.verdict, True, outcome.reason) for outcome in self.inspect(subject)
+        ]
+
+    def _ask(self, call: PluginCall) -> list[Outcome]:
+        try:
+            answer = self._plugin(call)
+        except (Exception, SystemExit) as error:
+            return [failure(self._name, f"raised {type(error).__name__}")]
+        if answer is None:
+            return self._default
+        finding = answer if isinstance(answer, Finding) else Finding(answer)
+        try:
+            rule = Rule.model_validate(
+                {"tool": "*", "id": finding.rule, "verdict": finding.verdict}
+                | {"summary": finding.summary, "redact": finding.redact}
+            )
+        except ValueError:
+            return [failure(self._name, "returned no valid verdict")]
+        return [Outcome(self._name, rule.id or "plugin", rule.verdict, rule.summary, tuple(rule.redact))]

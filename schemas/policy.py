@@ -1,0 +1,194 @@
+"""The policy document. Attribute docstrings become the descriptions in the published JSON Schema."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    WithJsonSchema,
+    model_validator,
+)
+
+from holdgate.schemas.durations import parse_duration
+from holdgate.schemas.verdicts import Tier, Verdict
+
+Mode = Literal["enforce", "shadow"]
+
+ASKING: tuple[Verdict, ...] = ("escalate", "judge")
+MAX_THRESHOLD_EXPONENT = 1000
+
+_NUMBER = re.compile(r"([+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++))(?:[eE]([+-]?)([0-9]++))?")
+_EXPONENT_DIGITS = 15
+
+
+def exact_number(text: str) -> Decimal | None:
+    """The number that the text spells in plain or exponent form, if it spells one.
+
+    An exponent too long for Decimal is clamped, which changes no comparison with a valid threshold.
+    """
+    found = _NUMBER.fullmatch(text)
+    if found is None:
+        return None
+    if len((found[3] or "").lstrip("0")) > _EXPONENT_DIGITS:
+        return Decimal(f"{found[1]}e{found[2]}{'9' * _EXPONENT_DIGITS}")
+    return Decimal(text)
+
+
+def _threshold(value: object) -> Decimal:
+    number = exact_number(str(value).strip())
+    if number is None:
+        raise ValueError(
+            f"{str(value)[:40]!r} is not a number: write digits with no separators, as in 1000.5"
+        )
+    if abs(number.adjusted()) > MAX_THRESHOLD_EXPONENT:
+        raise ValueError(f"a threshold's exponent must lie within ±{MAX_THRESHOLD_EXPONENT}")
+    return number
+
+
+def _choice(choices: tuple[str, ...], **spellings: str) -> BeforeValidator:
+    """Takes one of the choices, or another spelling of one, in any letter case."""
+    known = {choice: choice for choice in choices} | spellings
+
+    def choose(value: object) -> str:
+        word = str(value).strip().lower()
+        if word not in known:
+            raise ValueError(f"{str(value)[:40]!r} is not one of {', '.join(known)}")
+        return known[word]
+
+    return BeforeValidator(choose)
+
+
+def _timeout(text: str) -> str:
+    if parse_duration(text) == 0:
+        raise ValueError("a timeout must be longer than zero")
+    return text
+
+
+def _refuse_repeats(what: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"the {what} {name!r} is used more than once")
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
+AnyVerdict = Annotated[
+    Verdict,
+    _choice(get_args(Verdict), deny="reject", ask="escalate"),
+    WithJsonSchema({"enum": [*get_args(Verdict), "deny", "ask"]}),
+]
+AnyTier = Annotated[Tier, _choice(get_args(Tier))]
+Threshold = Annotated[Decimal, BeforeValidator(_threshold), WithJsonSchema({"type": ["number", "string"]})]
+Thresholds = Annotated[dict[Name, Threshold], Field(min_length=1)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Rule(_Part):
+    """Gives a verdict to the calls that meet all of its conditions."""
+
+    id: Name | None = None
+    """Names the rule in the audit. Without it the name is the rule's position, such as #1."""
+    tool: Name
+    """A glob over the tool's name, in any letter case."""
+    arg_gt: Thresholds | None = None
+    """Each argument, named by dotted path, must be greater than its number."""
+    arg_gte: Thresholds | None = None
+    """Each argument must be at least its number."""
+    arg_lt: Thresholds | None = None
+    """Each argument must be less than its number."""
+    arg_lte: Thresholds | None = None
+    """Each argument must be at most its number."""
+    when: Annotated[str, StringConstraints(min_length=1, max_length=8192)] | None = None
+    """A CEL condition over args, tool and agent."""
+    tiers: Annotated[list[AnyTier], Field(min_length=1)] | None = None
+    """Limits the rule to agents of these tiers."""
+    verdict: AnyVerdict
+    summary: Annotated[str, StringConstraints(max_length=2000)] = ""
+    """The reason that the agent, the operator and the audit are given."""
+    redact: list[Name] = []
+    """The argument paths that a redact rule masks. With none, it removes the call."""
+    approvals: int = Field(default=1, ge=1, le=100)
+    """How many different people must approve."""
+    timeout: Annotated[str, AfterValidator(_timeout)] | None = None
+    """How long the hold lasts, such as 30s or 1h."""
+
+    @model_validator(mode="after")
+    def _settings_fit_the_verdict(self) -> Self:
+        if self.redact and self.verdict != "redact":
+            raise ValueError(f"'redact' masks nothing under the verdict {self.verdict}: it needs redact")
+        if (self.approvals > 1 or self.timeout) and self.verdict not in ASKING:
+            raise ValueError(
+                f"'approvals' and 'timeout' need the verdict escalate or judge, not {self.verdict}"
+            )
+        if self.id and (self.id == "default" or self.id.startswith("#")):
+            raise ValueError("a rule's id may not be 'default' or start with '#'")
+        return self
+
+
+class Inspector(_Part):
+    """An ordered list of rules, or a plug-in."""
+
+    name: Name
+    type: Name | None = None
+    """The plug-in to run in place of rules."""
+    config: dict[str, Any] = {}
+    """The plug-in's settings."""
+    mode: Annotated[Mode, _choice(get_args(Mode))] = "enforce"
+    """In shadow, the inspector records what it would have done and changes nothing."""
+    default: AnyVerdict | None = None
+    """The verdict for a call that no rule takes. Without it, such a call is allowed."""
+    rules: list[Rule] = []
+    """A call takes the first rule that matches it."""
+
+    @model_validator(mode="after")
+    def _is_rules_or_a_plugin(self) -> Self:
+        if self.type and self.rules:
+            raise ValueError("an inspector has either a plug-in 'type' or 'rules', not both")
+        if self.config and not self.type:
+            raise ValueError("'config' needs a plug-in 'type'")
+        _refuse_repeats("rule id", (rule.id for rule in self.rules if rule.id))
+        return self
+
+
+class PolicyTest(_Part):
+    """A call and the verdict that it must get."""
+
+    name: Name | None = None
+    tool: Name
+    arguments: dict[str, Any] | str = {}
+    """An object, or raw argument text."""
+    verdict: AnyVerdict
+    tier: AnyTier = "api"
+    agent: Name = "test"
+    """The agent's name."""
+    group: str = ""
+    org: str = ""
+    owner: str = ""
+
+
+class PolicyDocument(_Part):
+    """A Holdgate inspection policy."""
+
+    schema_url: str | None = Field(default=None, alias="$schema")
+    """Where an editor finds this schema."""
+    version: Literal[1] = 1
+    """The version of the format."""
+    inspectors: list[Inspector]
+    """They run in order, and the most severe verdict stands."""
+    tests: list[PolicyTest] = []
+    """A write whose tests fail is refused."""
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        _refuse_repeats("inspector name", (inspector.name for inspector in self.inspectors))
+        return self
