@@ -1,0 +1,1 @@
+"""`holdgate demo`: a real server between a scripted model and a small agent."""

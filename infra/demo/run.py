@@ -1,0 +1,167 @@
+"""The demo's story: three tool calls, three outcomes."""
+
+import asyncio
+import json
+import secrets
+import shlex
+import signal
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from rich.console import Console
+from rich.text import Text
+
+from holdgate.infra.demo.model import scripted_model
+from holdgate.infra.demo.responses import ROUTES, ToolCall, build_request
+from holdgate.infra.demo.server import HOLDGATE, DemoError, Server, running_server
+
+SCRIPT = {
+    "Refund Acme $500.": [ToolCall("transfer_usd", {"customer": "acme", "amount": 500})],
+    "Pay Acme's $5,000 invoice.": [ToolCall("transfer_usd", {"customer": "acme", "amount": 5000})],
+    "Remove Bob's account.": [ToolCall("delete_user", {"user": "bob"})],
+}
+_RULES = [
+    {"tool": "transfer_usd", "arg_gt": {"amount": 1000}, "verdict": "escalate", "summary": "large transfer"},
+    {"tool": "delete_*", "verdict": "reject", "summary": "agents may not delete"},
+]
+POLICY = {"inspectors": [{"name": "payments", "rules": _RULES}]}
+_STYLES = {"allowed": "green", "approved": "green", "held": "yellow"}
+
+_console = Console(soft_wrap=True, highlight=False, markup=False)
+
+
+def run_demo(server_args: list[str]) -> int:
+    """Runs the demo with these flags for `holdgate up`, and gives the exit status."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="holdgate-demo-") as scratch:
+            asyncio.run(_run(server_args, Path(scratch)))
+    except (DemoError, aiohttp.ClientError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        _console.print("\nStopped.")
+        return 130
+    return 0
+
+
+async def _run(server_args: list[str], scratch: Path) -> None:
+    _cancel_on_stop_signal()
+    _console.print("Starting Holdgate and a scripted model...", style="dim")
+    async with scripted_model(SCRIPT) as model_url, running_server(server_args, model_url, scratch) as server:
+        log = f"Kafka at {server.kafka}" if server.kafka else "the embedded log"
+        _console.print(f"Proxy {server.proxy_url}, API {server.api_url}, on {log}\n", style="dim")
+        story = await _set_up(server, scratch)
+        _console.print("The policy", style="bold")
+        for rule in _RULES:
+            _console.print(f"  {json.dumps(rule)}")
+        for number, (prompt, (call,)) in enumerate(SCRIPT.items(), 1):
+            _console.print(f"\n{number}. {prompt}", style="bold")
+            _console.print(
+                Text.assemble("  the model calls ", (f"{call.name} {json.dumps(call.arguments)}", "cyan"))
+            )
+            await story.ask(prompt)
+        _console.print("\nTo gate your own agent, run `holdgate up` and change the agent's base URL and key.")
+
+
+def _cancel_on_stop_signal() -> None:
+    """Only the first signal cancels, so that a second cannot interrupt the cleaning up."""
+    task = asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+
+
+def _show(outcome: str, explanation: str) -> None:
+    _console.print(Text.assemble("  ", (f"{outcome:<9}", f"bold {_STYLES.get(outcome, 'red')}"), explanation))
+
+
+@dataclass(frozen=True)
+class _Story:
+    server: Server
+    agent_key: str
+    operator_key: str
+    operator_key_file: Path
+
+    async def ask(self, prompt: str) -> None:
+        """Plays the agent for one turn, and the operator too if nobody is at a terminal."""
+        request = asyncio.create_task(self._request(prompt))
+        try:
+            approval_id = await self._held(request)
+            if approval_id:
+                await self._have_decided(approval_id)
+            status, body = await request
+        finally:
+            request.cancel()
+        if approval_id:
+            outcome = (await self._as_operator("GET", f"/approvals/{approval_id}"))["status"]
+        elif status in (200, 403):
+            outcome = "allowed" if status == 200 else "rejected"
+        else:
+            raise DemoError(f"the proxy answered {status}: {body['detail']}")
+        if status == 200:
+            function = body["choices"][0]["message"]["tool_calls"][0]["function"]
+            _show(outcome, f"the agent got 200 and runs {function['name']} {function['arguments']}")
+        else:
+            _show(outcome, f"the agent got {status} and never saw the call: {body['detail']}")
+
+    async def _request(self, prompt: str) -> tuple[int, Any]:
+        async with self.server.http.post(
+            self.server.proxy_url + ROUTES["chat"],
+            json=build_request("chat", prompt),
+            headers={"authorization": f"Bearer {self.agent_key}"},
+        ) as reply:
+            return reply.status, await reply.json(content_type=None)
+
+    async def _held(self, request: asyncio.Task[Any]) -> str | None:
+        """The id of the approval that this request waits for, or None once it has its answer."""
+        while not (await asyncio.wait([request], timeout=0.1))[0]:
+            if pending := (await self._as_operator("GET", "/approvals?status=pending"))["items"]:
+                return str(pending[0]["id"])
+        return None
+
+    async def _have_decided(self, approval_id: str) -> None:
+        _show("held", f"the agent waits for a person (approval {approval_id})")
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            _console.print("\n  Decide it from another terminal:\n")
+            _console.print(f"    {self._approve_command(approval_id)}\n", style="bold")
+            _console.print("  Write `deny` for `approve` to refuse it. Waiting...\n")
+        else:
+            _show("", "nobody is at a terminal, so the demo decides as the operator")
+            await self._as_operator("POST", f"/approvals/{approval_id}/approve", json={"reason": "demo"})
+
+    def _approve_command(self, approval_id: str) -> str:
+        """Spelled in full, since the other terminal may have another path and working directory."""
+        script = Path(sys.executable).with_name("holdgate")
+        words = [str(script)] if script.exists() else list(HOLDGATE)
+        words += ["approvals", "approve", approval_id]
+        words += ["--url", self.server.api_url, "--token-file", str(self.operator_key_file)]
+        if self.server.certificate:
+            words += ["--ca-cert", str(Path(self.server.certificate).resolve())]
+        return shlex.join(words)
+
+    async def _as_operator(self, method: str, path: str, **options: Any) -> Any:
+        return await self.server.api(self.operator_key, method, path, **options)
+
+
+async def _set_up(server: Server, scratch: Path) -> _Story:
+    """Makes an org of its own, so that data from earlier runs or real use is left alone."""
+    org, admin = f"demo-{secrets.token_hex(3)}", server.admin_token()
+
+    async def new_key(role: str, name: str) -> str:
+        made = await server.api(admin, "POST", "/keys", json={"role": role, "org": org, "name": name})
+        return str(made["key"])
+
+    await server.api(admin, "PUT", f"/policy?org={org}", json=POLICY)
+    story = _Story(
+        server,
+        await new_key("agent", "billing-bot"),
+        await new_key("operator", "you"),
+        scratch / "operator.token",
+    )
+    story.operator_key_file.touch(0o600)
+    story.operator_key_file.write_text(story.operator_key)
+    return story
