@@ -52,7 +52,8 @@ class Server:
         with suppress(aiohttp.ClientError, TimeoutError):
             for url in (self.proxy_url, self.api_url):
                 timeout = aiohttp.ClientTimeout(total=2)
-                await self.http.get(f"{url}/readyz", raise_for_status=True, timeout=timeout)
+                async with self.http.get(f"{url}/readyz", timeout=timeout) as reply:
+                    reply.raise_for_status()
             return (self.data_dir / "admin.token").exists()
         return False
 

@@ -23,7 +23,7 @@ _JVM_FLAGS = (
     "-XX:-UsePerfData",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 )
-# Skipping the optimising compiler starts sooner and leaves the cores to the clients.
+# Skipping the optimising compiler starts sooner, but lowers the peak speed that benchmarks want.
 _QUICK_START_FLAG = "-XX:TieredStopAtLevel=1"
 # ApiVersions, version 0, with correlation id 1 and no client id.
 _API_VERSIONS_REQUEST = struct.pack(">ihhih", 10, 18, 0, 1, -1)
@@ -37,7 +37,14 @@ class Broker:
     `properties`, then `launch` all before waiting for any.
     """
 
-    def __init__(self, port: int = 0, *, node_id: int = 1, properties: Mapping[str, str] | None = None):
+    def __init__(
+        self,
+        port: int = 0,
+        *,
+        node_id: int = 1,
+        properties: Mapping[str, str] | None = None,
+        quick_start: bool = True,
+    ):
         self.port = port or free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         controller = f"127.0.0.1:{free_port()}"
@@ -60,6 +67,7 @@ class Broker:
             "broker.heartbeat.interval.ms": "500",
             **(properties or {}),
         }
+        self._jvm_flags = [*_JVM_FLAGS, _QUICK_START_FLAG] if quick_start else _JVM_FLAGS
         self._log = self.directory / "broker.log"
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -82,7 +90,7 @@ class Broker:
         """Starts the process, and formats its storage the first time."""
         if error := bind_error(self.port):
             raise BrokerError(f"Kafka cannot listen on {self.bootstrap}: {error.strerror}")
-        java = ["java", *_JVM_FLAGS, _QUICK_START_FLAG, "-cp", f"{kafka_jars()}/*"]
+        java = ["java", *self._jvm_flags, "-cp", f"{kafka_jars()}/*"]
         settings = self.directory / "server.properties"
         settings.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.directory / "data").exists():

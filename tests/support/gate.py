@@ -94,7 +94,7 @@ class Gate:
         try:
             eventually(lambda: all(map(self.is_ready, roles or self.roles)), "the servers to be ready", 90)
         except AssertionError as error:
-            raise AssertionError(f"{error}\n{self.logs()[-6000:]}") from None
+            raise AssertionError(f"{error}\n{self.logs()}") from None
 
     def is_ready(self, role):
         assert self.processes[role].poll() is None, f"{role} exited"
@@ -115,7 +115,12 @@ class Gate:
         self.stop(*roles, stop_signal=signal.SIGKILL)
 
     def logs(self):
-        return "".join(f"--- {log.name}\n{log.read_text()}" for log in sorted(self.home.glob("*.log")))
+        """The end of each role's output."""
+        return "\n".join(
+            f"{log.stem}: {line}"
+            for log in sorted(self.home.glob("*.log"))
+            for line in log.read_text().splitlines()[-30:]
+        )
 
     @property
     def admin_token(self):

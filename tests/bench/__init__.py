@@ -1,0 +1,1 @@
+"""Benchmarks, run as `python -m tests.bench.NAME`. They load only loopback servers of their own."""
