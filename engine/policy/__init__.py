@@ -1,7 +1,7 @@
 """The policy language: reading documents, compiling them, and judging calls.
 
-A *reading* is one way to understand a call. An *inspector* gives each reading its possible *outcomes*: usually
-one, but several where the arguments are unreadable. The most severe outcome is the call's *ruling*.
+A *reading* is one way to understand a call. An *inspector* gives each reading its possible *outcomes*: one,
+or several where the arguments are unreadable. The most severe outcome is the call's *ruling*.
 """
 
 from holdgate.engine.policy.arguments import Arguments, parse_arguments

@@ -11,6 +11,8 @@ from holdgate.schemas.calls import MAX_NESTING, Reading
 from holdgate.schemas.policy import exact_number
 
 MAX_VARIANTS = 64
+_VARIANT_CHARACTERS = 16 << 20
+"""Bounds all the variants of one text together, so that a long text gets fewer."""
 _INT_CHARACTERS = 24
 
 Arguments = dict[str, Any] | None
@@ -63,7 +65,7 @@ def parse_arguments(reading: Reading) -> list[Arguments]:
         try:
             variants = [_decode(text)]
         except _RepeatedKey:
-            variants = _variants(_decode_choices(text))
+            variants = _variants(_decode_choices(text), min(MAX_VARIANTS, _VARIANT_CHARACTERS // len(text)))
     except (ValueError, RecursionError):
         return [None]
     if not isinstance(variants[0], dict):
@@ -73,18 +75,20 @@ def parse_arguments(reading: Reading) -> list[Arguments]:
     return variants
 
 
-def _variants(value: object) -> list[Any]:
+def _variants(value: object, limit: int) -> list[Any]:
     if isinstance(value, _Choices):
-        options = [[variant for given in values for variant in _variants(given)] for values in value.values()]
-        return [dict(zip(value, chosen, strict=True)) for chosen in _combinations(options)]
+        options = [
+            [variant for given in values for variant in _variants(given, limit)] for values in value.values()
+        ]
+        return [dict(zip(value, chosen, strict=True)) for chosen in _combinations(options, limit)]
     if isinstance(value, list):
-        return [list(chosen) for chosen in _combinations([_variants(item) for item in value])]
+        return [list(chosen) for chosen in _combinations([_variants(item, limit) for item in value], limit)]
     return [value]
 
 
-def _combinations(options: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
+def _combinations(options: list[list[Any]], limit: int) -> Iterator[tuple[Any, ...]]:
     counts = [len(option) for option in options if len(option) > 1]
-    if prod(counts[:MAX_VARIANTS]) > MAX_VARIANTS:
+    if prod(counts[:MAX_VARIANTS]) > limit:
         raise ValueError("too many repeated keys")
     return product(*options)
 

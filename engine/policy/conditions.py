@@ -4,8 +4,8 @@ import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache, cached_property
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_strings
@@ -15,9 +15,10 @@ from holdgate.engine.policy.errors import PolicyError
 from holdgate.schemas.verdicts import Agent
 
 _UNREADABLE = object()
-"""No CEL value: an expression that touches it fails, and one that does not is unaffected."""
+"""No CEL value: an expression fails if it uses a variable that holds this anywhere."""
 
 _UNSAFE_TEXT = re.compile("[\0\ud800-\udfff]")
+_ARGS_USE = re.compile(r"\bargs\b(?:\.([A-Za-z_]\w*+)(?=\s*+(?![(/])))?")
 _PROBLEM = re.compile(r"ERROR: <input>:(-?\d+:-?\d+): (.*)")
 _MIXED_COMPARISON = re.compile(r"'_(?:[<>]=?|[=!]=)_' applied to '\((?:u?int|double), (?:u?int|double)\)'")
 _ARITHMETIC: dict[str, Callable[[Any, Any], float]] = {
@@ -69,21 +70,12 @@ def _for_cel(value: object) -> object:
     return value
 
 
-class Facts:
-    """One variant of a call's arguments, with who called what. Conditions share its conversion."""
+class Facts(NamedTuple):
+    """One variant of a call's arguments, with who called what."""
 
-    def __init__(self, arguments: Arguments, tool: str, agent: Agent) -> None:
-        self.arguments = arguments
-        self.tool = tool
-        self.agent = agent
-
-    @cached_property
-    def variables(self) -> dict[str, object]:
-        return {
-            "args": _UNREADABLE if self.arguments is None else _for_cel(self.arguments),
-            "tool": _for_cel(self.tool),
-            "agent": _for_cel(vars(self.agent)),
-        }
+    arguments: Arguments
+    tool: str
+    agent: Agent
 
 
 class Condition:
@@ -91,6 +83,10 @@ class Condition:
         """Raises PolicyError unless the source is CEL that can give a boolean."""
         if _UNSAFE_TEXT.search(source):
             raise PolicyError("the condition holds a NUL or half of a surrogate pair")
+        # A condition that only says `args.NAME` is given only those arguments, so that the others can neither
+        # slow it nor make it unreadable. Any other use of `args` shows up here as an empty name.
+        self._keys = set(_ARGS_USE.findall(source))
+        self._uses_agent = "agent" in source
         try:
             self._expression = _environment().compile(source)
         except RuntimeError as error:
@@ -107,7 +103,17 @@ class Condition:
     def evaluate(self, facts: Facts) -> bool | None:
         """None means unreadable. CEL's own error is dropped, because it can quote an argument."""
         try:
-            result = self._expression.eval(data=facts.variables).value()
+            result = self._expression.eval(data=self._variables(facts)).value()
         except Exception:
             return None
         return result if isinstance(result, bool) else None
+
+    def _variables(self, facts: Facts) -> dict[str, object]:
+        arguments = facts.arguments
+        if arguments and "" not in self._keys:
+            arguments = {key: arguments[key] for key in self._keys if key in arguments}
+        return {
+            "args": _UNREADABLE if arguments is None else _for_cel(arguments),
+            "tool": _for_cel(facts.tool),
+            "agent": _for_cel(vars(facts.agent)) if self._uses_agent else {},
+        }

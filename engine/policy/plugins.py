@@ -1,7 +1,7 @@
 """Inspectors written in Python.
 
 A factory takes the inspector's `config` when the policy is compiled, and returns a function. That function is
-called for every reading of every call, on the decision path and again in replay, so it must be quick and pure.
+called for every reading of every call, when deciding and again in replay, so it must be quick and pure.
 """
 
 from collections.abc import Callable, Mapping

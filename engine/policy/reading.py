@@ -1,6 +1,7 @@
 """A policy file, as a person wrote it, to a document or an error that names the place."""
 
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -73,6 +74,12 @@ def _note_key(seen: dict[str, int], key: str, line: int, path: Path) -> None:
     seen[key] = line
 
 
+def _likeness(written: str, name: str) -> float:
+    """Shared letters count as well as shared runs, so that two swapped letters still find their name."""
+    matcher = SequenceMatcher(None, written, name)
+    return matcher.ratio() + matcher.quick_ratio()
+
+
 def _part(node: Node, model: type[BaseModel], path: Path, lines: dict[Path, int]) -> dict[str, Any]:
     """One of the document's own objects, whose keys are read in any letter case."""
     names = {key: key for key in (field.alias or name for name, field in model.model_fields.items())}
@@ -84,7 +91,7 @@ def _part(node: Node, model: type[BaseModel], path: Path, lines: dict[Path, int]
     for written, line, child in _entries(node, path):
         spelling = written.strip().lower()
         if spelling not in names:
-            nearest = names[get_close_matches(spelling[:60], names, n=1, cutoff=0)[0]]
+            nearest = names[max(names, key=partial(_likeness, spelling[:60]))]
             raise PolicyError(
                 f"{_place(path, line)}: unknown key {written[:60]!r}; the nearest valid name is {nearest!r}"
             )

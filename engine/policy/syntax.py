@@ -12,7 +12,9 @@ from holdgate.engine.policy.errors import PolicyError
 
 MAX_DEPTH = 64
 
-_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+_LAYOUT = re.compile(r"^[ \t-]*+(?:[\w.$]++:[ \t]++)?|(?<![ \t])[ \t]++(?=#|\r?$)", re.MULTILINE)
+"""A line's indentation with its first key, and the blanks before a comment or the line's end."""
+_SLASH_COMMENT = re.compile(r"^ *+/[/*]", re.MULTILINE)
 
 
 class Node(NamedTuple):
@@ -34,15 +36,16 @@ def parse_tree(data: bytes, max_size: int) -> Node:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise PolicyError(f"the policy is not UTF-8 or UTF-16 text (at byte {error.start})") from None
-    # YAML forbids tabs as indentation, but editors write them. Two columns line up with "- ".
-    text = _INDENT.sub(lambda indent: indent[0].expandtabs(2), text)
+    # YAML forbids tabs as layout, but editors write them. Two columns line up with "- ".
+    text = _LAYOUT.sub(lambda layout: layout[0].expandtabs(2), text)
     try:
         documents = _Builder(YAML(typ="safe", pure=True).parse(text), max_size).documents()
     except PolicyError:
         raise
     except MarkedYAMLError as error:
         mark = error.problem_mark
-        raise PolicyError(f"line {mark.line + 1}: not valid JSON or YAML: {error.problem}") from None
+        hint = " (a comment must start with '#')" if _SLASH_COMMENT.search(text) else ""
+        raise PolicyError(f"line {mark.line + 1}: not valid JSON or YAML: {error.problem}{hint}") from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         # ruamel asserts on an unknown %YAML version, and lets chr() fail on an escape past Unicode.
         raise PolicyError(f"not valid JSON or YAML: {' '.join(str(error).split())}") from None
