@@ -29,7 +29,7 @@ lint: setup
 	PYTHONPATH=.venv/typing $(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 bench: setup
 	$(BIN)/python -m tests.bench.proxy

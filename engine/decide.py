@@ -1,0 +1,50 @@
+"""Commands in, events out. The worker, the embedded runner and the simulation all call this."""
+
+from holdgate.engine import approvals, inspection
+from holdgate.engine.context import Context
+from holdgate.engine.state import State
+from holdgate.schemas.commands import Abandon, Command, Expire, Inspect, Poll, Refuse, Reply, Resolve
+from holdgate.schemas.events import Event
+
+LONGEST_REPEAT_MS = 90_000
+"""A command that could be repeated for longer comes from a wrong clock, and would be remembered too long."""
+
+
+def is_timely(command: Command, now: int) -> bool:
+    return now <= command.not_after <= now + LONGEST_REPEAT_MS
+
+
+def decide(state: State, command: Command, now: int, context: Context) -> list[Event]:
+    """Changes nothing. `now` is never before `state.time`. A late or repeated command gives no event."""
+    if not is_timely(command, now) or is_repeat(state, command):
+        return []
+    match command:
+        case Inspect():
+            return [inspection.inspect(state, command, now, context)]
+        case Refuse():
+            return [inspection.refuse(command, now, context)]
+        case Resolve():
+            return approvals.resolve(state, command, now)
+        case Abandon() | Expire():
+            return approvals.give_up(state, command, now)
+    return []
+
+
+def is_repeat(state: State, command: Command) -> bool:
+    org = state.org(command.org)
+    return command.id in state.answered or command.id in org.holds or command.id in org.ended
+
+
+def answer(state: State, command: Command) -> list[Reply]:
+    """The replies to a command, read from the state after its events, so that a repeat gets the same."""
+    if command.id in state.answered:
+        return [state.answered[command.id][1]]
+    org = state.org(command.org)
+    match command:
+        case Inspect():
+            return [approvals.standing(org, command.id)]
+        case Poll():
+            return [approvals.standing(org, id) for id in command.approval_ids if id not in org.holds]
+        case Resolve():
+            return [approvals.why_not_resolved(org, command)]
+    return [Reply(id=command.id, status="done")]

@@ -1,0 +1,125 @@
+"""Avro encoding of shapes, with the schema derived from their pydantic fields.
+
+A payload is one version byte, then one Avro record: a header and an array of items. Every released
+schema is frozen in `avro/`, and older payloads are read through Avro's schema resolution.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from io import BytesIO
+from types import NoneType, UnionType
+from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
+
+from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from holdgate.schemas.verdicts import Shape
+
+Header = TypeVar("Header", bound=Shape)
+Item = TypeVar("Item", bound=Shape)
+
+_PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes", NoneType: "null"}
+
+
+class UndecodableError(Exception):
+    """A payload is damaged, or was written by a newer release."""
+
+
+class NoHeader(Shape):
+    pass
+
+
+class Codec(Generic[Header, Item]):
+    def __init__(self, name: str, version: int, header: type[Header], items: Sequence[type[Item]]) -> None:
+        """The order of `items` is part of the format: add new ones at the end."""
+        self.name = name
+        self.version = version
+        self._header = header
+        self._items = {item.__name__: item for item in items}
+        defined: set[str] = set()
+        header_schema = _derive(header, defined)
+        item_schema = {"type": "array", "items": [_derive(item, defined) for item in items]}
+        self.schema = _record(name, {"header": header_schema, "items": item_schema})
+        self._schemas = {version: parse_schema(self.schema)}
+        self._header_schema = parse_schema(_derive(header, set()))
+        defined = set()
+        self._item_schema = parse_schema(_record("Item", {"item": [_derive(i, defined) for i in items]}))
+
+    def encode_item(self, item: Item) -> bytes:
+        """One item as an array block of its own, so that a batch can be closed by size."""
+        out = BytesIO()
+        out.write(b"\x02")
+        # Naming the union's branch is five times as fast as letting fastavro find it.
+        schemaless_writer(out, self._item_schema, {"item": (type(item).__name__, item.model_dump())})
+        return out.getvalue()
+
+    def join(self, header: Header, encoded_items: Iterable[bytes]) -> bytes:
+        out = BytesIO()
+        out.write(bytes([self.version]))
+        schemaless_writer(out, self._header_schema, header.model_dump())
+        out.writelines(encoded_items)
+        out.write(b"\x00")
+        return out.getvalue()
+
+    def encode(self, header: Header, items: Iterable[Item]) -> bytes:
+        return self.join(header, map(self.encode_item, items))
+
+    def decode(self, payload: bytes) -> tuple[Header, list[Item]]:
+        source = BytesIO(payload)
+        version = int.from_bytes(source.read(1))
+        if version > self.version:
+            raise UndecodableError(
+                f"{self.name} format {version} is newer than this release reads ({self.version}): upgrade"
+            )
+        try:
+            record: Any = schemaless_reader(
+                source,
+                self._writer_schema(version),
+                None if version == self.version else self._schemas[self.version],
+                return_record_name=True,
+                return_record_name_override=True,
+            )
+            header, types = self._header.model_validate(record["header"]), self._items
+            if len(types) == 1:  # fastavro names the branch only where there is a choice
+                (only,) = types.values()
+                return header, [only.model_validate(value) for value in record["items"]]
+            return header, [types[name].model_validate(value) for name, value in record["items"]]
+        except Exception as error:  # fastavro raises many kinds on damaged input
+            raise UndecodableError(f"damaged {self.name} payload ({type(error).__name__})") from None
+
+    def _writer_schema(self, version: int) -> Any:
+        if version not in self._schemas:
+            self._schemas[version] = parse_schema(self.frozen_schema(version))
+        return self._schemas[version]
+
+    def frozen_schema(self, version: int) -> Any:
+        file = resources.files("holdgate.schemas") / "avro" / f"{self.name}.v{version}.avsc"
+        return json.loads(file.read_bytes())
+
+
+def _record(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "record", "name": name, "fields": [{"name": k, "type": v} for k, v in fields.items()]}
+
+
+def _derive(annotation: Any, defined: set[str]) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return "string"  # not an enum, so that adding a value changes no schema
+    if origin is list:
+        return {"type": "array", "items": _derive(arguments[0], defined)}
+    if origin in (Union, UnionType):  # null first, as Avro wants of a null default
+        return [_derive(member, defined) for member in sorted(arguments, key=lambda m: m is not NoneType)]
+    if annotation in _PRIMITIVES:
+        return _PRIMITIVES[annotation]
+    model: type[BaseModel] = annotation
+    if model.__name__ in defined:
+        return model.__name__
+    defined.add(model.__name__)
+    fields = model.model_fields
+    schema = _record(model.__name__, {name: _derive(f.annotation, defined) for name, f in fields.items()})
+    for avro_field, field in zip(schema["fields"], fields.values(), strict=True):
+        if not field.is_required():
+            avro_field["default"] = to_jsonable_python(field.default)
+    return schema

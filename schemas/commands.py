@@ -1,0 +1,90 @@
+"""Requests to the decider, and its replies. Either may be lost, late or repeated."""
+
+from typing import Literal
+
+from holdgate.schemas.codec import Codec, NoHeader
+from holdgate.schemas.events import Fault
+from holdgate.schemas.verdicts import Agent, Redaction, Shape
+
+
+class Command(Shape):
+    id: str
+    org: str
+    not_after: int
+    """The decider drops the command after this time, and until then answers a repeat as it did the first."""
+
+
+class Inspect(Command):
+    agent: Agent
+    source: str
+    sealed: bytes
+    digest: bytes
+    timeout_ms: int
+    """How long a hold lasts where no rule says."""
+    hold_quota: int
+    """The most holds that the org may have open, this one included."""
+    streamed: bool = False
+    observed: bool = False
+    """The agent already has the response, since every inspector was in shadow."""
+
+
+class Refuse(Command):
+    """Records a refusal that needed no policy, such as a response that could not be read."""
+
+    agent: Agent
+    source: str
+    fault: Fault
+    detail: str
+    observed: bool = False
+
+
+class Resolve(Command):
+    approval_id: str
+    approve: bool
+    by: str
+    note: bytes = b""
+
+
+class Abandon(Command):
+    approval_id: str
+    detail: str
+
+
+class Expire(Command):
+    approval_id: str
+
+
+class Poll(Command):
+    """Asks after open holds, and so renews their leases. Only those that have ended are answered."""
+
+    approval_ids: list[str]
+
+
+class Origin(Shape):
+    reply_to: str
+    control_position: int
+    keys_offset: int
+    """With `control_position`: what the sender had read, and the decider must read first."""
+
+
+Status = Literal[
+    # of a request
+    "pending", "allowed", "redacted", "rejected", "refused", "unanswered",
+    "approved", "denied", "expired", "abandoned",
+    # of any other command
+    "done", "unknown", "conflict", "forbidden",
+]  # fmt: skip
+
+
+class Reply(Shape):
+    id: str
+    status: Status
+    detail: str = ""
+    fault: Fault = ""
+    deadline: int = 0
+    note: bytes = b""
+    redactions: list[Redaction] = []
+
+
+COMMANDS: Codec[Origin, Command] = Codec("commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll))
+REPLIES: Codec[NoHeader, Reply] = Codec("replies", 1, NoHeader, (Reply,))

@@ -1,0 +1,82 @@
+"""Changes to orgs, access keys and policies, and the records of the keys topic."""
+
+from typing import Literal
+
+from holdgate.schemas.codec import Codec, NoHeader
+from holdgate.schemas.verdicts import Shape, Tier
+
+Role = Literal["agent", "operator", "auditor", "admin", "platform-admin"]
+KeyPurpose = Literal["data", "digest", "signing", "secrets"]
+
+
+class Scope(Shape):
+    """Where a policy applies. All empty is the platform; `group` and `agent` exclude each other."""
+
+    org: str = ""
+    group: str = ""
+    agent: str = ""
+
+    def __str__(self) -> str:
+        if self.agent or self.group:
+            return f"agent {self.org}/{self.agent}" if self.agent else f"group {self.org}/{self.group}"
+        return f"org {self.org}" if self.org else "platform"
+
+
+class Change(Shape):
+    pass
+
+
+class ClusterCreated(Change):
+    partitions: int
+    format: int = 1
+    """The newest generation of formats that every role can read."""
+
+
+class OrgCreated(Change):
+    org: str
+    partition: int
+
+
+class KeyCreated(Change):
+    id: str
+    hash: bytes
+    role: Role
+    org: str
+    name: str
+    group: str = ""
+    tier: Tier = "interactive"
+    owner: str = ""
+    expires_at: int | None = None
+
+
+class KeyRevoked(Change):
+    id: str
+
+
+class PolicyWritten(Change):
+    scope: Scope
+    document: str | None
+    """Canonical JSON. None unsets the scope's value."""
+    lock: bool = False
+    baseline: bool = False
+
+
+class Authorship(Shape):
+    at: int
+    by: str
+
+
+class WrappedKey(Shape):
+    """A key, encrypted under the master key."""
+
+    id: bytes
+    purpose: KeyPurpose
+    org: str
+    created_at: int
+    wrapped: bytes
+
+
+CONTROL: Codec[Authorship, Change] = Codec(
+    "control", 1, Authorship, (ClusterCreated, OrgCreated, KeyCreated, KeyRevoked, PolicyWritten)
+)
+KEYS: Codec[NoHeader, WrappedKey] = Codec("keys", 1, NoHeader, (WrappedKey,))

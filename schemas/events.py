@@ -1,0 +1,99 @@
+"""What happened: the only truth. Times are Unix milliseconds; `bytes` named sealed or note are ciphertext."""
+
+from typing import Literal
+
+from holdgate.schemas.codec import Codec
+from holdgate.schemas.verdicts import Agent, Redaction, Ruling, Shape
+
+Outcome = Literal[
+    "allowed", "redacted", "rejected", "refused", "unanswered", "approved", "denied", "expired", "abandoned"
+]
+Via = Literal["", "policy", "operator", "grant", "judge", "harness"]
+Fault = Literal["", "unreadable", "unavailable", "over_quota", "not_allowed"]
+
+
+class Request(Shape):
+    """One response from a model, with the verdict on each of its calls."""
+
+    id: str
+    at: int
+    agent: Agent
+    source: str
+    """The wire format."""
+    digest: bytes
+    """Keyed digest of the arguments, which outlives them."""
+    control_position: int
+    """How much of the control log had been read, which fixes the policy of the time."""
+    rulings: list[Ruling]
+
+
+class Terms(Shape):
+    """What it takes to release a held request."""
+
+    deadline: int
+    reason: str
+    quorum: int = 1
+    redactions: list[Redaction] = []
+
+
+class Event(Shape):
+    at: int
+
+
+class Claimed(Event):
+    """A writer took the partition over."""
+
+    writer: str
+
+
+class Final(Event):
+    """Ends a request, and carries its whole audit rows."""
+
+    request: Request
+    outcome: Outcome
+    detail: str
+    via: Via
+    decided_by: str = ""
+    command_id: str = ""
+    """The command that caused this, when that is not the request itself."""
+    not_after: int = 0
+    """Until when that command may be repeated."""
+
+
+class Decided(Final):
+    """A request that ended as soon as it was seen."""
+
+    sealed: bytes
+    fault: Fault = ""
+    redactions: list[Redaction] = []
+
+
+class Held(Event):
+    request: Request
+    terms: Terms
+    sealed: bytes
+
+
+class Ended(Final):
+    """A hold ended."""
+
+    terms: Terms
+    note: bytes = b""
+
+
+class Recorded(Shape):
+    engine_version: str
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (Claimed, Decided, Held, Ended)
+EVENTS: Codec[Recorded, Event] = Codec("events", 1, Recorded, EVENT_TYPES)
+
+_KIND_BITS = {event_type: 1 << index for index, event_type in enumerate(EVENT_TYPES)}
+
+
+def kinds_of(*event_types: type[Event]) -> int:
+    """The bit mask by which a record says what it holds, so that a reader can pass it over undecoded."""
+    mask = 0
+    for event_type in event_types:
+        mask |= _KIND_BITS[event_type]
+    return mask

@@ -1,0 +1,33 @@
+"""The body of every refusal, from the proxy and the API alike (RFC 9457)."""
+
+from http import HTTPStatus
+
+from pydantic import BaseModel
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    message: str
+    """The same as `detail`. It is the field that the official SDKs show."""
+    id: str
+    reason: str | None = None
+    """The operator's note on a denial."""
+
+    @classmethod
+    def of(cls, status: int, detail: str, id: str, reason: str | None = None, title: str = "") -> "Problem":
+        title = title or HTTPStatus(status).phrase
+        return cls(title=title, status=status, detail=detail, message=detail, id=id, reason=reason)
+
+    def body(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()
+
+    def headers(self) -> dict[str, str]:
+        """Unless told not to, the SDKs repeat a 504 twice, and each repeat would open another hold."""
+        retry = {"retry-after": "1"} if self.status in (429, 503) else {"x-should-retry": "false"}
+        challenge = {"www-authenticate": "Bearer"} if self.status == 401 else {}
+        return {"x-holdgate-id": self.id, **retry, **challenge}
