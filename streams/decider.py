@@ -1,0 +1,227 @@
+"""The owner of one partition: it decides its commands in batches, appends, and only then replies."""
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import structlog
+
+from holdgate.engine.approvals import standing
+from holdgate.engine.context import Context
+from holdgate.engine.decide import answer, decide, is_timely
+from holdgate.engine.evolve import evolve
+from holdgate.engine.inspection import refusal_of
+from holdgate.engine.state import State
+from holdgate.schemas.commands import Command, Inspect, Origin, Poll, Reply
+from holdgate.schemas.events import EVENTS, Ended, Event, Final, Held
+from holdgate.streams import metrics
+from holdgate.streams.clock import Clock, new_id, now_ms
+from holdgate.streams.control import Control
+from holdgate.streams.log.chain import ChainBrokenError
+from holdgate.streams.log.interface import Log, LogUnavailableError
+from holdgate.streams.sealing import Keyring
+from holdgate.streams.timers import Timers
+from holdgate.streams.writer import FencedError, Writer
+
+logger = structlog.get_logger()
+
+TICK_S = 0.1
+_BATCH_BYTES = 512 * 1024
+_BATCH_COMMANDS = 500
+_RECORD_SLACK_BYTES = 32 * 1024
+"""Kept free in a record for its envelope, and for what a hold's ending adds to its request."""
+_CLOCK_LEAD_MS = 30_000
+_RECLAIM_S = 2.0
+"""Long enough for a worker that has lost the partition to hear of it before it claims again."""
+_NOBODY = Origin(reply_to="", control_position=0, keys_offset=0)
+
+SendReplies = Callable[[str, Sequence[Reply]], None]
+
+
+class ClockAheadError(Exception):
+    """Recorded time never runs back, so writing with this clock would expire every hold and command."""
+
+
+@dataclass(slots=True)
+class _Batch:
+    events: list[Event] = field(default_factory=list)
+    encoded: list[bytes] = field(default_factory=list)
+    size: int = 0
+    replies: dict[str, list[Reply]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Decider:
+    def __init__(
+        self,
+        partition: int,
+        log: Log,
+        control: Control,
+        keyring: Keyring,
+        reply: SendReplies,
+        clock: Clock = now_ms,
+    ) -> None:
+        self.trouble = "loading"
+        """Why the partition is not being served, or nothing."""
+        self._partition = partition
+        self._log = log
+        self._control = control
+        self._keyring = keyring
+        self._reply = reply
+        self._clock = clock
+        self._context = Context(control.policies, keyring.unseal)
+        self._queue: deque[tuple[Origin, Command]] = deque()
+        self._wake = asyncio.Event()
+        self._needed = (0, 0)
+        self._stopped = False
+        self._writer = Writer(log, partition)
+        self._timers = Timers(self.state, 0)
+
+    @property
+    def state(self) -> State:
+        return self._writer.fold.state
+
+    def submit(self, origin: Origin, commands: Iterable[Command]) -> None:
+        if not self._stopped:
+            self._needed = (
+                max(self._needed[0], origin.control_position),
+                max(self._needed[1], origin.keys_offset),
+            )
+            self._queue.extend([(origin, command) for command in commands])
+            self._wake.set()
+
+    def tick(self) -> None:
+        now = self._now()
+        while self._queue and self._queue[0][0] is not _NOBODY and self._queue[0][1].not_after < now:
+            self._queue.popleft()  # bounds the queue while the log is away
+            metrics.COMMANDS_DROPPED.labels("late").inc()
+        if not self.trouble and (due := list(self._timers.due(now, self._log.reachable_for() * 1000))):
+            self.submit(_NOBODY, due)
+
+    async def run(self) -> None:
+        """Serves the partition until cancelled, or until its log proves to be damaged."""
+        try:
+            while True:
+                try:
+                    await self._serve()
+                except FencedError:
+                    self._pause("another worker has claimed it")
+                    await asyncio.sleep(_RECLAIM_S)
+                except (LogUnavailableError, ClockAheadError) as error:
+                    self._pause(str(error))
+                    await asyncio.sleep(0.5)
+        except ChainBrokenError as error:
+            self.trouble, self._stopped = str(error), True
+            logger.error("partition_stopped", partition=self._partition, cause=str(error))
+        finally:
+            metrics.OPEN_HOLDS.labels(self._partition).set(0)
+
+    def _pause(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            logger.warning("partition_paused", partition=self._partition, cause=trouble)
+        self.trouble = trouble
+
+    def _now(self) -> int:
+        return max(self._clock(), self.state.time)
+
+    def _checked_now(self) -> int:
+        if self._log.clock_lead_ms(self._clock()) > _CLOCK_LEAD_MS:
+            raise ClockAheadError(
+                f"this machine's clock is over {_CLOCK_LEAD_MS // 1000}s ahead of the broker's"
+            )
+        return self._now()
+
+    async def _serve(self) -> None:
+        self._writer = writer = Writer(self._log, self._partition)
+        await writer.claim(new_id(), self._checked_now())
+        self._timers = Timers(self.state, self._now())
+        self.trouble = ""
+        open_holds = metrics.OPEN_HOLDS.labels(self._partition)
+        open_holds.set(sum(len(org.holds) for org in self.state.orgs.values()))
+        while True:
+            writer.snapshot_if_due()
+            while not self._queue:
+                self._wake.clear()
+                await self._wake.wait()
+            await self._reach_senders()
+            batch = self._decide_batch(self._checked_now())
+            if batch.events:
+                await writer.append(batch.events, batch.encoded)
+            elif any(reply.status == "unknown" for replies in batch.replies.values() for reply in replies):
+                await writer.confirm_current()
+            else:
+                await asyncio.sleep(0)
+            for address, replies in batch.replies.items():
+                if address and replies:
+                    self._reply(address, replies)
+            for outcome, count in Counter(e.outcome for e in batch.events if isinstance(e, Final)).items():
+                metrics.OUTCOMES.labels(outcome).inc(count)
+            if change := sum(isinstance(e, Held) - isinstance(e, Ended) for e in batch.events):
+                open_holds.inc(change)
+
+    async def _reach_senders(self) -> None:
+        """Reads control and keys as far as any queued command's sender had."""
+        while self._needed != (0, 0):
+            (position, offset), self._needed = self._needed, (0, 0)
+            try:
+                if position > self._control.directory.position:
+                    await self._control.sync()
+                if offset > self._keyring.next_offset:
+                    await self._keyring.sync()
+            except LogUnavailableError:
+                self._needed = (max(position, self._needed[0]), max(offset, self._needed[1]))
+                await asyncio.sleep(0.25)
+
+    def _decide_batch(self, now: int) -> _Batch:
+        """State runs ahead of the log from here until the append wins, and is thrown away if it loses."""
+        batch, limit = _Batch(), self._log.max_record_bytes - _RECORD_SLACK_BYTES
+        for _ in range(min(len(self._queue), _BATCH_COMMANDS)):
+            origin, command = self._queue.popleft()
+            if not is_timely(command, now):
+                metrics.COMMANDS_DROPPED.labels("late" if command.not_after < now else "clock").inc()
+                continue
+            if self._control.directory.orgs.get(command.org) != self._partition:
+                metrics.COMMANDS_DROPPED.labels("misrouted").inc()
+                continue
+            if (decided := self._decide(command, now, limit)) is None:
+                continue
+            events, encoded = decided
+            size = sum(map(len, encoded))
+            if batch.size and batch.size + size > min(_BATCH_BYTES, limit):
+                self._queue.appendleft((origin, command))
+                break
+            batch.events += events
+            batch.encoded += encoded
+            batch.size += size
+            self._take_effect(batch, origin, command, events, now)
+        return batch
+
+    def _decide(self, command: Command, now: int, limit: int) -> tuple[list[Event], list[bytes]] | None:
+        """None sets the command aside, so that no single one can stall the partition."""
+        try:
+            events = decide(self.state, command, now, self._context)
+            encoded = [EVENTS.encode_item(event) for event in events]
+            if not isinstance(command, Inspect) or sum(map(len, encoded)) <= limit:
+                return events, encoded
+            detail = f"the calls are over the log's record limit of {limit} bytes"
+        except Exception as error:  # its text could quote an argument, so only its class is told
+            logger.error("command_set_aside", id=command.id, org=command.org, cause=type(error).__name__)
+            metrics.COMMANDS_DROPPED.labels("failed").inc()
+            detail = f"the calls could not be judged ({type(error).__name__})"
+        if isinstance(command, Inspect):
+            return self._decide(refusal_of(command, "unreadable", detail), now, limit)
+        return None
+
+    def _take_effect(
+        self, batch: _Batch, origin: Origin, command: Command, events: list[Event], now: int
+    ) -> None:
+        for event in events:
+            evolve(self.state, event)
+            if isinstance(event, Held):
+                self._timers.opened(self.state.org(command.org).holds[event.request.id], now)
+            elif isinstance(event, Ended):
+                waiting = self._timers.closed(event.request.id)
+                batch.replies[waiting].append(standing(self.state.org(command.org), event.request.id))
+        for approval_id in command.approval_ids if isinstance(command, Poll) else (command.id,):
+            self._timers.renew(approval_id, origin.reply_to, now)
+        batch.replies[origin.reply_to] += answer(self.state, command)

@@ -1,0 +1,100 @@
+"""One partition's state as read from the log: a snapshot, and the events after it."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from holdgate.engine.evolve import evolve
+from holdgate.engine.state import State
+from holdgate.schemas.codec import UndecodableError
+from holdgate.schemas.events import EVENTS, Event, Held
+from holdgate.streams.log.chain import Chain, Cursor, Link, record_at, verifies
+from holdgate.streams.log.interface import Log, Record
+
+ALL_KINDS = -1
+
+_SNAPSHOT_FORMAT = b"\x01"
+"""Raise it whenever State or `evolve` changes. Any other snapshot is thrown away and the events read again."""
+
+
+@dataclass
+class _Snapshot:
+    cursor: str
+    state: State
+    held_at: dict[str, int]
+
+
+_SNAPSHOT = TypeAdapter(_Snapshot)
+
+
+def events_in(chain: Chain, link: Link) -> list[Event]:
+    try:
+        return EVENTS.decode(link.payload)[1]
+    except UndecodableError as error:
+        raise chain.broken(link.cursor.offset, str(error)) from None
+
+
+class Fold:
+    def __init__(self, partition: int, kinds: int = ALL_KINDS) -> None:
+        """Records that hold none of `kinds` are passed over undecoded."""
+        self.chain = Chain("events", partition)
+        self.state = State()
+        self.held_at: dict[str, int] = {}
+        """The offset of the record that has each hold's sealed arguments."""
+        self.events_since_snapshot = 0
+        self._kinds = kinds
+        self._prune_at = 1000
+
+    async def restore(self, log: Log) -> None:
+        """Starts from the latest snapshot, if there is one that can be trusted."""
+        partition = self.chain.partition
+        value = await record_at(log, "snapshots", partition, await log.end("snapshots", partition) - 1)
+        if value is None or not value.startswith(_SNAPSHOT_FORMAT):
+            return
+        try:
+            snapshot = _SNAPSHOT.validate_json(zlib.decompress(value[1:]))
+            cursor = Cursor.parse(snapshot.cursor)
+        except (ValueError, zlib.error):
+            return
+        if await verifies(log, "events", partition, cursor):
+            self.chain.move_to(cursor)
+            self.state, self.held_at = snapshot.state, snapshot.held_at
+
+    def snapshot(self) -> bytes:
+        self.events_since_snapshot = 0
+        self._prune()
+        text = _SNAPSHOT.dump_json(_Snapshot(str(self.chain.cursor), self.state, self.held_at))
+        return _SNAPSHOT_FORMAT + zlib.compress(text, 1)
+
+    async def catch_up(self, log: Log) -> None:
+        async with aclosing(log.read("events", self.chain.partition, self.chain.next_offset)) as batches:
+            async for records in batches:
+                for _ in self.accept(records):
+                    pass
+
+    def accept(self, records: Iterable[Record]) -> Iterator[tuple[Cursor, int, Event]]:
+        """Folds the winners, and yields each event with the cursor before its record and its index in it."""
+        for link in self.chain.accept(records):
+            if link.kinds & self._kinds:
+                events = events_in(self.chain, link)
+                for event in events:
+                    evolve(self.state, event)
+                self.note_written(link.cursor.offset, events)
+                for index, event in enumerate(events):
+                    yield self.chain.cursor, index, event
+
+    def note_written(self, offset: int, events: list[Event]) -> None:
+        self.events_since_snapshot += len(events)
+        for event in events:
+            if isinstance(event, Held):
+                self.held_at[event.request.id] = offset
+        if len(self.held_at) > self._prune_at:
+            self._prune()
+
+    def _prune(self) -> None:
+        known = (id for org in self.state.orgs.values() for id in (*org.holds, *org.ended))
+        self.held_at = {id: self.held_at[id] for id in known if id in self.held_at}
+        self._prune_at = 2 * len(self.held_at) + 1000

@@ -1,0 +1,7 @@
+"""Prometheus metrics. No label ever holds text from a model or an agent."""
+
+from prometheus_client import Counter, Gauge
+
+OUTCOMES = Counter("holdgate_outcomes", "Requests ended, by outcome", ["outcome"])
+OPEN_HOLDS = Gauge("holdgate_open_holds", "Holds open in a partition that this process owns", ["partition"])
+COMMANDS_DROPPED = Counter("holdgate_commands_dropped", "Commands not carried out, by cause", ["cause"])

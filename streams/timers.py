@@ -1,0 +1,60 @@
+"""What time does to open holds: deadlines pass and leases lapse. Kept in memory and rebuilt on a claim."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from holdgate.engine.state import Hold, State
+from holdgate.schemas.commands import Abandon, Command, Expire
+
+LEASE_MS = 15_000
+_SCAN_MS = 1000
+_PATIENCE_MS = 60_000
+
+
+@dataclass(slots=True)
+class _Lease:
+    org: str
+    renewed_at: int
+    reply_to: str = ""
+
+
+class Timers:
+    def __init__(self, state: State, now: int) -> None:
+        """Every hold starts with a whole lease, so that its proxy has time to find the new owner."""
+        self._leases: dict[str, _Lease] = {}
+        self._deadlines: list[tuple[int, str]] = []
+        self._scanned_at = now
+        for org in state.orgs.values():
+            for hold in org.holds.values():
+                self.opened(hold, now)
+
+    def opened(self, hold: Hold, now: int) -> None:
+        self._leases[hold.request.id] = _Lease(hold.request.agent.org, now)
+        heapq.heappush(self._deadlines, (hold.terms.deadline, hold.request.id))
+
+    def renew(self, approval_id: str, reply_to: str, now: int) -> None:
+        if lease := self._leases.get(approval_id):
+            lease.renewed_at, lease.reply_to = now, reply_to
+
+    def closed(self, approval_id: str) -> str:
+        """Returns the address of whoever waits for the hold, if that is known."""
+        lease = self._leases.pop(approval_id, None)
+        return lease.reply_to if lease else ""
+
+    def due(self, now: int, log_reachable_ms: float) -> Iterator[Command]:
+        """No lease lapses over a time in which the log could not have carried its renewal."""
+        not_after = now + _PATIENCE_MS
+        while self._deadlines and self._deadlines[0][0] <= now:
+            _, id = heapq.heappop(self._deadlines)
+            if id in self._leases:
+                yield Expire(id="", org=self._leases[id].org, not_after=not_after, approval_id=id)
+        if now - self._scanned_at < _SCAN_MS or log_reachable_ms < LEASE_MS:
+            return
+        self._scanned_at = now
+        for id, lease in self._leases.items():
+            if now - lease.renewed_at > LEASE_MS:
+                lease.renewed_at = now
+                yield Abandon(
+                    id="", org=lease.org, not_after=not_after, approval_id=id, detail="its proxy is gone"
+                )
