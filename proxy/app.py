@@ -1,0 +1,200 @@
+"""The proxy as an ASGI application."""
+
+import asyncio
+from contextlib import suppress
+
+import aiohttp
+import structlog
+
+from holdgate.engine.policybook import UnusablePolicyError
+from holdgate.proxy.config import ProxyConfig
+from holdgate.proxy.credentials import Caller, identify
+from holdgate.proxy.delivery import RELEASING, Delivery
+from holdgate.proxy.exchange import AgentGoneError, Attendance, Exchange, Message, Receive, Send
+from holdgate.proxy.holds import Hold, Holds, fingerprint
+from holdgate.proxy.inspection import Inspection
+from holdgate.proxy.problems import RefusalError, unreadable
+from holdgate.proxy.quota import Quota
+from holdgate.proxy.routes import Route, route_of
+from holdgate.proxy.upstream import Buffered, Upstream, returned_headers
+from holdgate.schemas.calls import WireFormat
+from holdgate.schemas.commands import Refuse
+from holdgate.schemas.problems import Problem
+from holdgate.schemas.verdicts import Agent
+from holdgate.streams.clock import new_id, now_ms
+from holdgate.streams.log.interface import LogUnavailableError
+from holdgate.streams.services import Services
+
+logger = structlog.get_logger()
+
+
+class Proxy:
+    def __init__(self, config: ProxyConfig, services: Services) -> None:
+        self._config = config
+        self._control = services.control
+        self._sender = services.sender
+        self._upstream = Upstream(config)
+        self._inspection = Inspection(config, services)
+        self._holds = Holds(config, services.sender)
+        self._delivery = Delivery(config, services.keyring, self._inspection, self._holds)
+        self._quota = Quota(config.max_org_requests)
+        self._last_flood: dict[str, tuple[int, str]] = {}
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        exchange, id = Exchange(scope, receive, send), new_id()
+        try:
+            await self._serve(exchange, id)
+            return
+        except AgentGoneError:
+            return
+        except RefusalError as refusal:
+            problem = Problem.of(refusal.status, refusal.detail, refusal.id or id)
+        except LogUnavailableError as error:
+            problem = Problem.of(503, str(error), id)
+        except Exception:
+            logger.exception("request_failed", id=id)
+            problem = Problem.of(500, "the proxy failed, and its log has the cause under this id", id)
+        if not exchange.started:  # otherwise the server drops the connection, so no part looks whole
+            await exchange.refuse(problem)
+
+    async def drain(self, seconds: float) -> None:
+        """Gives requests and holds that long to end, and then refuses the holds."""
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while self._holds or self._quota.in_flight():  # noqa: ASYNC110
+                        await asyncio.sleep(0.05)
+        finally:
+            self._holds.refuse_all()
+
+    async def close(self) -> None:
+        await self._upstream.close()
+
+    async def _serve(self, exchange: Exchange, id: str) -> None:
+        caller = identify(exchange, self._control)
+        agent, governed, source = caller.agent, True, "route"
+        try:
+            try:
+                policy = self._control.policies.in_force(agent)
+            except UnusablePolicyError as error:
+                raise RefusalError(503, str(error), "unavailable") from None
+            governed = policy is not None
+            enforced = policy is not None and policy.enforced
+            route = route_of(exchange)
+            source = route.wire_format or source
+            self._check_route(exchange, caller, route, enforced)
+            if not self._quota.take(agent.org):
+                raise RefusalError(
+                    429, f"the org is at its limit of {self._quota.most} requests in flight", "over_quota"
+                )
+            try:
+                if not (enforced and route.wire_format):
+                    await self._relay(exchange, id, caller, route, governed, enforced)
+                    return
+                hold = await self._gate(exchange, id, caller, route, route.wire_format)
+            finally:
+                self._quota.give_back(agent.org)
+            if hold:
+                await self._delivery.after_hold(exchange, route.wire_format, agent.org, hold)
+        except RefusalError as refusal:
+            if governed and refusal.fault:
+                refusal.id = self._record(agent, source, refusal, observed=exchange.started)
+            raise
+
+    def _check_route(self, exchange: Exchange, caller: Caller, route: Route, enforced: bool) -> None:
+        if b"websocket" in (exchange.header(b"upgrade") or b"").lower():
+            if enforced:
+                raise RefusalError(
+                    403, "a WebSocket could carry tool calls uninspected: use HTTP", "not_allowed"
+                )
+            raise RefusalError(501, "the proxy does not carry WebSockets: use HTTP")
+        if not route.listed and enforced:
+            raise RefusalError(
+                403, "this route could carry tool calls uninspected, and the agent is governed", "not_allowed"
+            )
+        if not route.listed and not caller.own_credential:
+            raise RefusalError(
+                403,
+                "this route needs the agent's own provider credential, with its Holdgate key in x-holdgate-key",
+            )
+
+    async def _gate(
+        self, exchange: Exchange, id: str, caller: Caller, route: Route, wire_format: WireFormat
+    ) -> Hold | None:
+        """Answers the request, or returns its hold. Nothing is sent before the decider's durable allow."""
+        agent = caller.agent
+        body = await exchange.body(self._config.max_body)
+        if hold := self._holds.rejoin(agent.key_id, exchange, body):
+            return hold
+        with Attendance(exchange):
+            response = await self._upstream.fetch(exchange, caller, route, body)
+        command = await self._inspection.command(id, agent, wire_format, response, self._holds.quota())
+        if command is None:
+            await exchange.respond(*response)
+            return None
+        reply = await self._sender.ask(command)
+        if reply.status == "pending":
+            return await self._holds.open(
+                id, agent.key_id, fingerprint(exchange, body), response, command.streamed
+            )
+        if reply.status in RELEASING:
+            await self._delivery.release(exchange, wire_format, reply, response)
+        else:
+            await self._delivery.refuse(exchange, wire_format, agent.org, reply)
+        return None
+
+    async def _relay(
+        self, exchange: Exchange, id: str, caller: Caller, route: Route, governed: bool, enforced: bool
+    ) -> None:
+        """Streams both ways as bytes arrive. For an agent in shadow, the calls are recorded afterwards."""
+        first = await exchange.chunk()
+        body = first if exchange.request_read else exchange.rest(first)
+        shadowed = route.wire_format if governed else None
+        seen: list[bytes] = []
+        size = 0
+        with Attendance(exchange):
+            async with await self._upstream.open(exchange, caller, route, body, inspected=False) as response:
+                if enforced and 300 <= response.status < 400:
+                    raise unreadable(
+                        f"the provider answered with a redirect ({response.status}), which is not followed"
+                    )
+                headers, content = returned_headers(response, buffered=False), response.content
+                await exchange.start(response.status, headers)
+                more = True
+                while more:
+                    try:
+                        chunk = await content.readany()
+                    except (aiohttp.ClientError, OSError):
+                        raise unreadable("the provider's response was cut off before its end") from None
+                    if shadowed and (size := size + len(chunk)) <= self._config.max_body:
+                        seen.append(chunk)
+                    more = not content.at_eof()
+                    await exchange.write(chunk, more)
+        if shadowed:
+            if size > self._config.max_body:
+                raise unreadable(f"the response was too large to record: over {self._config.max_body} bytes")
+            whole = Buffered(response.status, headers, b"".join(seen))
+            if command := await self._inspection.command(id, caller.agent, shadowed, whole, 0, observed=True):
+                self._sender.tell(command)
+
+    def _record(self, agent: Agent, source: str, refusal: RefusalError, observed: bool) -> str:
+        """Returns the id of the audit row. A flood's refusals share one row a second, to spare the log."""
+        id = new_id()
+        if refusal.status == 429:
+            second, shared = self._last_flood.get(agent.org, (0, ""))
+            if second == now_ms() // 1000:
+                return shared
+            self._last_flood[agent.org] = (now_ms() // 1000, id)
+        self._sender.tell(
+            Refuse(
+                id=id,
+                org=agent.org,
+                not_after=self._sender.not_after(),
+                agent=agent,
+                source=source,
+                fault=refusal.fault,
+                detail=refusal.detail,
+                observed=observed,
+            )
+        )
+        return id

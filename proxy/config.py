@@ -1,0 +1,28 @@
+"""The proxy's settings."""
+
+from dataclasses import dataclass, field
+
+from holdgate.proxy.wire import WireLimits
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    base_url: str
+    """As the provider's SDK spells it."""
+    key: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ProxyConfig:
+    anthropic: Provider
+    openai: Provider
+    escalation_timeout_ms: int
+    opaque: bool
+    max_body: int
+    limits: WireLimits
+    max_holds: int
+    max_org_holds: int
+    max_org_requests: int
+    hold_memory: int
+    rejoin_window_ms: int
+    keepalive_ms: int | None

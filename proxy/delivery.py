@@ -1,0 +1,75 @@
+"""Giving the agent what the decider said: at once, or at the end of a hold."""
+
+import asyncio
+
+from holdgate.proxy import keepalive
+from holdgate.proxy.config import ProxyConfig
+from holdgate.proxy.exchange import Exchange
+from holdgate.proxy.holds import Hold, Holds
+from holdgate.proxy.inspection import Inspection
+from holdgate.proxy.problems import problem_for
+from holdgate.proxy.upstream import Buffered
+from holdgate.schemas.calls import WireFormat
+from holdgate.schemas.commands import Reply
+from holdgate.streams.sealing import Keyring
+
+RELEASING = frozenset(("allowed", "approved", "redacted"))
+
+
+class Delivery:
+    def __init__(self, config: ProxyConfig, keyring: Keyring, inspection: Inspection, holds: Holds) -> None:
+        self._config = config
+        self._keyring = keyring
+        self._inspection = inspection
+        self._holds = holds
+
+    async def release(
+        self, exchange: Exchange, wire_format: WireFormat, reply: Reply, response: Buffered
+    ) -> None:
+        if reply.status == "redacted":
+            response = self._inspection.redacted(wire_format, response, reply.redactions)
+        if exchange.started:
+            await exchange.write(self._inspection.decoded(response), more=False)
+        else:
+            headers = [*response.headers, (b"x-holdgate-id", reply.id.encode())]
+            await exchange.respond(response.status, headers, response.body)
+
+    async def refuse(self, exchange: Exchange, wire_format: WireFormat, org: str, reply: Reply) -> None:
+        note = await self._keyring.unseal_text(org, reply.id, reply.note)
+        problem = problem_for(reply, note, self._config.opaque)
+        if exchange.started:
+            await exchange.write(keepalive.error_event(wire_format, problem), more=False)
+        else:
+            await exchange.refuse(problem)
+
+    async def after_hold(self, exchange: Exchange, wire_format: WireFormat, org: str, hold: Hold) -> None:
+        parked = False
+        try:
+            if not await self._wait(exchange, wire_format, hold):
+                self._holds.park(hold)
+                parked = True
+                return
+            reply = hold.outcome.result()
+            if reply.status in RELEASING:
+                await self.release(exchange, wire_format, reply, await self._holds.response(hold))
+                return
+            if reply.status == "expired":  # some clients resend after any 504
+                self._holds.close(hold)
+                self._holds.park(hold)
+            await self.refuse(exchange, wire_format, org, reply)
+        finally:
+            if not parked:
+                self._holds.close(hold)
+
+    async def _wait(self, exchange: Exchange, wire_format: WireFormat, hold: Hold) -> bool:
+        """False where the agent leaves first."""
+        pinging = self._config.keepalive_ms and hold.streamed and hold.status == 200
+        interval = (self._config.keepalive_ms or 0) / 1000 if pinging else None
+        gone = exchange.gone()
+        while not (hold.outcome.done() or gone.done()):
+            if pinging:
+                if not exchange.started:
+                    await exchange.start(200, [*keepalive.HEADERS, (b"x-holdgate-id", hold.id.encode())])
+                await exchange.write(keepalive.ping(wire_format))
+            await asyncio.wait((hold.outcome, gone), timeout=interval, return_when=asyncio.FIRST_COMPLETED)
+        return not gone.done()
