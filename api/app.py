@@ -1,0 +1,45 @@
+"""The API as a Litestar application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from litestar import Litestar, Request, Router
+from litestar.datastructures import CacheControlHeader, State
+from litestar.di import Provide
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
+
+from holdgate.api.auth import Caller
+from holdgate.api.backend import Backend
+from holdgate.api.errors import as_problem
+from holdgate.api.routes import approvals, keys, policies
+
+
+def build_api(backend: Backend) -> Litestar:
+    async def provide_backend() -> Backend:
+        return backend
+
+    async def provide_caller(request: Request[Any, Any, Any]) -> Caller:
+        """Set by the route's guard, so a route that forgets its guard fails."""
+        caller: Caller = request.state.caller
+        return caller
+
+    routes = [approvals.router, keys.router, policies.router]
+    return Litestar(
+        [Router("/api/v1", route_handlers=routes, cache_control=CacheControlHeader(no_store=True))],
+        dependencies={"backend": Provide(provide_backend), "caller": Provide(provide_caller)},
+        state=State({"backend": backend}, deep_copy=False),
+        exception_handlers={Exception: as_problem},
+        request_max_body_size=backend.config.max_policy_bytes + 64 * 1024,
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            title="Holdgate",
+            version=version("holdgate"),
+            path="/schema",
+            render_plugins=[JsonRenderPlugin()],
+            use_handler_docstrings=True,
+            components=Components(security_schemes={"bearer": SecurityScheme(type="http", scheme="bearer")}),
+            security=[{"bearer": []}],
+        ),
+    )

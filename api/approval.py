@@ -1,0 +1,116 @@
+"""An approval as the API shows it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import jiter
+from pydantic import BaseModel
+
+from holdgate.api.backend import Backend
+from holdgate.api.fields import instant
+from holdgate.engine.state import Hold
+from holdgate.schemas.calls import Call, Executor, Reading
+from holdgate.schemas.events import Ended
+from holdgate.schemas.findings import unpack_findings
+from holdgate.schemas.verdicts import Ruling, Verdict
+
+Status = Literal["pending", "approved", "denied", "expired", "abandoned"]
+
+
+class ShownReading(BaseModel):
+    tool: str
+    arguments: Any = None
+    """The parsed value, else the text. Null for a caller who may not see it, or once its key is destroyed."""
+    arguments_text: str | None = None
+    """Exactly what the model wrote."""
+
+
+class ShownCall(ShownReading):
+    type: str
+    executed_by: Executor
+    verdict: Verdict
+    inspector: str
+    rule: str
+    reason: str
+    other_readings: list[ShownReading] = []
+    """What other clients could make of the same bytes. Approving releases them all."""
+
+
+class Approval(BaseModel):
+    id: str
+    status: str
+    org: str
+    agent: str
+    group: str
+    tier: str
+    owner: str
+    source: str
+    reason: str
+    calls: list[ShownCall]
+    created_at: datetime
+    deadline: datetime
+    quorum: int
+    waives_redaction: bool
+    """Policy would have redacted part of this response, and a person's approval releases it whole."""
+    decided_at: datetime | None = None
+    decided_by: str | None = None
+    note: str | None = None
+
+    def text_size(self) -> int:
+        return sum(len(r.arguments_text or "") for call in self.calls for r in (call, *call.other_readings))
+
+
+async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Approval:
+    request, terms, keyring = hold.request, hold.terms, backend.services.keyring
+    agent, ended = request.agent, hold if isinstance(hold, Ended) else None
+    packed = note = None
+    if with_arguments:
+        packed = await keyring.unseal_synced(
+            agent.org, request.id, await backend.view.sealed(agent.org, request.id)
+        )
+        note = await keyring.unseal_text(agent.org, request.id, ended.note) if ended else None
+    calls = unpack_findings(packed).calls if packed else [None] * len(request.rulings)
+    return Approval(
+        id=request.id,
+        status=ended.outcome if ended else "pending",
+        org=agent.org,
+        agent=agent.name,
+        group=agent.group,
+        tier=agent.tier,
+        owner=agent.owner,
+        source=request.source,
+        reason=terms.reason,
+        calls=[_shown_call(ruling, call) for ruling, call in zip(request.rulings, calls, strict=True)],
+        created_at=instant(request.at),
+        deadline=instant(terms.deadline),
+        quorum=terms.quorum,
+        waives_redaction=bool(terms.redactions),
+        decided_at=instant(ended.at) if ended else None,
+        decided_by=(ended.decided_by or None) if ended else None,
+        note=note,
+    )
+
+
+def _shown_call(ruling: Ruling, call: Call | None) -> ShownCall:
+    deciding_first = sorted(call.readings if call else (), key=lambda reading: reading.name != ruling.tool)
+    first, *others = [_shown_reading(reading) for reading in deciding_first] or [
+        ShownReading(tool=ruling.tool)
+    ]
+    return ShownCall(
+        **ruling.model_dump(exclude={"shadow", "policy_version"}),
+        arguments=first.arguments,
+        arguments_text=first.arguments_text,
+        other_readings=others,
+    )
+
+
+def _shown_reading(reading: Reading) -> ShownReading:
+    parsed: Any = reading.arguments
+    if not reading.freeform:
+        try:  # text with a repeated key stays text, or the operator would see only one of its values
+            parsed = jiter.from_json(
+                (parsed or "{}").encode(), allow_inf_nan=False, catch_duplicate_keys=True
+            )
+        except ValueError:
+            parsed = reading.arguments
+    return ShownReading(tool=reading.name, arguments=parsed, arguments_text=reading.arguments)

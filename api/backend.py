@@ -1,0 +1,24 @@
+"""What the API's routes work with."""
+
+from dataclasses import dataclass
+
+from holdgate.engine.directory import Directory
+from holdgate.streams.services import Services
+from holdgate.streams.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class ApiConfig:
+    platform_sees_arguments: bool
+    max_policy_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    config: ApiConfig
+    services: Services
+    view: View
+
+    @property
+    def directory(self) -> Directory:
+        return self.services.control.directory

@@ -1,0 +1,58 @@
+"""Every failure as a problem document."""
+
+from typing import Any
+
+import structlog
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, ValidationException
+
+from holdgate.engine.directory import LockedError
+from holdgate.engine.policy import PolicyError
+from holdgate.engine.policybook import UnusablePolicyError
+from holdgate.schemas.problems import MEDIA_TYPE, Problem
+from holdgate.streams.clock import new_id
+from holdgate.streams.control import RecordTooLargeError
+from holdgate.streams.log.interface import LogUnavailableError
+
+logger = structlog.get_logger()
+
+_STATUS: dict[type[Exception], int] = {
+    PolicyError: 400,
+    LockedError: 409,
+    RecordTooLargeError: 413,
+    LogUnavailableError: 503,
+    UnusablePolicyError: 503,
+}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+def as_problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    id = new_id()
+    known = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), None)
+    if isinstance(error, ApiError):
+        status, detail = error.status, str(error)
+    elif known:
+        status, detail = known, str(error)
+    elif isinstance(error, ValidationException) and isinstance(error.extra, list):
+        status, detail = (
+            400,
+            "; ".join(f"{fault.get('key', 'body')}: {fault['message']}" for fault in error.extra),
+        )
+    elif isinstance(error, HTTPException) and error.status_code == 413:
+        status, detail = (
+            413,
+            f"the request body is over the limit of {request.route_handler.resolve_request_max_body_size()} bytes",
+        )
+    elif isinstance(error, HTTPException) and error.status_code < 500:
+        status, detail = error.status_code, error.detail
+    else:
+        logger.error("request_failed", id=id, exc_info=error)
+        status, detail = 500, "the API failed, and its log has the cause under this id"
+    problem = Problem.of(status, detail.encode(errors="backslashreplace").decode(), id)
+    headers = problem.headers() | (error.headers or {} if isinstance(error, HTTPException) else {})
+    return Response(problem.body(), status_code=status, media_type=MEDIA_TYPE, headers=headers)
