@@ -1,0 +1,3 @@
+from holdgate.infra.cli.main import main
+
+main()

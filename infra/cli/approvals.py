@@ -1,0 +1,133 @@
+"""`holdgate approvals`."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from http.client import HTTPException
+from typing import Any, Literal
+
+from cyclopts import App
+
+from holdgate.infra.cli.client import LOCAL, Client, RefusedError, UnreachableError, segment
+from holdgate.infra.cli.output import clipped, print_json, print_table, say, short_time
+from holdgate.schemas.text import visible
+
+app = App(name="approvals", help="See and decide held calls.")
+
+Status = Literal["pending", "approved", "denied", "expired", "abandoned"]
+
+
+def _brief(approval: dict[str, Any]) -> str:
+    calls = approval["calls"]
+    asking = next((call for call in calls if call["verdict"] in ("escalate", "judge")), calls[0])
+    more = f" (+{len(calls) - 1} more)" if len(calls) > 1 else ""
+    return clipped(f"{asking['tool']} {asking['arguments_text'] or ''}".strip(), 100) + more
+
+
+@app.command(name="list")
+def list_approvals(
+    *, org: str | None = None, status: Status | None = None, limit: int = 100, client: Client = LOCAL
+) -> None:
+    """List the open approvals, then those that ended lately."""
+    page = client.call("GET", "/approvals", org=org, status=status, limit=min(limit, 1000))
+    while page["next"] and len(page["items"]) < limit:
+        rest = min(limit - len(page["items"]), 1000)
+        more = client.call("GET", "/approvals", org=org, status=status, limit=rest, cursor=page["next"])
+        page = {"items": page["items"] + more["items"], "next": more["next"]}
+    if client.printed(page):
+        return
+    rows = (
+        (
+            a["id"][:8],
+            a["status"],
+            f"{a['org']}/{a['agent']}",
+            _brief(a),
+            a["reason"],
+            short_time(a["deadline"]),
+        )
+        for a in page["items"]
+    )
+    print_table(("ID", "STATUS", "AGENT", "CALL", "REASON", "DEADLINE"), rows, empty="No approvals.")
+    if page["next"]:
+        print("There are more: see --limit.", file=sys.stderr)
+
+
+@app.command
+def get(id: str, /, *, org: str | None = None, client: Client = LOCAL) -> None:
+    """Show one approval whole. A unique prefix of its id is enough."""
+    approval = client.call("GET", f"/approvals/{segment(id)}", org=org)
+    if not client.printed(approval):
+        for line in _describe(approval):
+            print(visible(line))
+
+
+def _describe(approval: dict[str, Any]) -> Iterator[str]:
+    yield f"{approval['id']}  {approval['status']}"
+    yield f"Agent     {approval['org']}/{approval['agent']}"
+    yield f"Reason    {approval['reason']}"
+    yield f"Deadline  {short_time(approval['deadline'])}"
+    if approval["decided_by"]:
+        yield f"Decided   {short_time(approval['decided_at'])} by {approval['decided_by']}  {approval['note'] or ''}"
+    if approval["waives_redaction"]:
+        yield "Approving releases the response whole, and waives a redaction."
+    for call in approval["calls"]:
+        yield ""
+        rule = f" by {call['inspector']} rule {call['rule']}" if call["inspector"] else ""
+        yield f"{call['tool']}: {call['verdict']}{rule}"
+        if call["executed_by"] == "provider":
+            yield "  The provider has already run this. Denying it only hides the result."
+        yield f"  {'(arguments not shown)' if call['arguments_text'] is None else call['arguments_text']}"
+        for reading in call["other_readings"]:
+            yield f"  may also be read as {reading['tool']} {reading['arguments_text']}"
+
+
+@app.command
+def approve(id: str, /, *, reason: str | None = None, org: str | None = None, client: Client = LOCAL) -> None:
+    """Release a held response."""
+    _report(client, client.call("POST", f"/approvals/{segment(id)}/approve", {"reason": reason}, org=org))
+
+
+@app.command
+def deny(id: str, /, *, reason: str | None = None, org: str | None = None, client: Client = LOCAL) -> None:
+    """Refuse a held response. The agent is told the reason."""
+    _report(client, client.call("POST", f"/approvals/{segment(id)}/deny", {"reason": reason}, org=org))
+
+
+def _report(client: Client, approval: dict[str, Any]) -> None:
+    if not client.printed(approval):
+        say(f"{approval['id'][:8]} {approval['status']}: {visible(_brief(approval))}")
+
+
+@app.command
+def stream(*, org: str | None = None, client: Client = LOCAL) -> None:
+    """Print each registration, decision and expiry as it happens, reconnecting with no gap."""
+    for name, data in _events(client, org):
+        if client.json:
+            print_json({"event": name, **data}, indent=None)
+        elif name == "reset":
+            say("The feed could not be resumed: run `holdgate approvals list` for what was missed.")
+        else:
+            say(visible(f"{data['id'][:8]} {name:<10} {data['org']}/{data['agent']}  {_brief(data)}"))
+
+
+def _events(client: Client, org: str | None) -> Iterator[tuple[str, Any]]:
+    resume: dict[str, str] = {}
+    while True:
+        try:
+            with client.open("GET", "/approvals/stream", headers=resume, org=org) as response:
+                fields: dict[str, str] = {}
+                for line in response:
+                    if line != b"\n":
+                        name, _, value = line.decode(errors="replace").rstrip("\n").partition(": ")
+                        fields[name] = value
+                        continue
+                    if "data" in fields:
+                        yield fields["event"], json.loads(fields["data"])
+                    if "id" in fields:
+                        resume["last-event-id"] = fields["id"]
+                    fields = {}
+        except (UnreachableError, RefusedError, OSError, HTTPException) as error:
+            if not resume or (isinstance(error, RefusedError) and error.status < 500):
+                raise
+        time.sleep(1)

@@ -1,0 +1,146 @@
+"""How client commands reach the API."""
+
+import json
+import os
+import ssl
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from cyclopts import Group, Parameter
+
+from holdgate.infra import data_dir
+from holdgate.infra.cli.output import print_json, read_input
+from holdgate.infra.errors import UserError
+
+_DEFAULT_URL = "http://127.0.0.1:8452"
+
+
+class UnreachableError(UserError):
+    pass
+
+
+class RefusedError(UserError):
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(f"{detail} ({status})")
+        self.status = status
+
+
+def segment(text: str) -> str:
+    if not text.strip("."):
+        raise UserError(f"{text!r} is not an id")
+    return quote(text, safe="")
+
+
+@Parameter(name="*", negative="", group=Group("Connection", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Client:
+    url: Annotated[
+        str | None, Parameter(alias=["--broker-url", "--controlplane"], env_var="HOLDGATE_URL")
+    ] = None
+    """The API's address. Default: that of a local `up`."""
+    token_file: Annotated[Path | None, Parameter(env_var="HOLDGATE_TOKEN_FILE")] = None
+    """A file with your key, unless the key itself is in HOLDGATE_TOKEN. Default: a local `up`'s admin token."""
+    ca_cert: Annotated[Path | None, Parameter(env_var="HOLDGATE_CA_CERT")] = None
+    """The authority that signed the API's certificate."""
+    data_dir: Annotated[Path | None, Parameter(env_var="HOLDGATE_DATA_DIR")] = None
+    """Of the local `up` to use, where there are several."""
+    json: bool = False
+    """Print the API's answer as JSON."""
+
+    def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        with self.open(method, path, body, **query) as response:
+            try:
+                return json.load(response)
+            except (ValueError, OSError, HTTPException):
+                raise UserError(
+                    f"{self.address()} did not answer with JSON: is that the API's port?"
+                ) from None
+
+    def printed(self, answer: Any) -> bool:
+        """Prints the answer if JSON was asked for."""
+        if self.json:
+            print_json(answer)
+        return self.json
+
+    def open(
+        self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None, **query: Any
+    ) -> HTTPResponse:
+        """Follows no redirect, which would carry the key elsewhere."""
+        address = self.address()
+        given = {
+            name: "true" if value is True else value
+            for name, value in query.items()
+            if value is not None and value is not False
+        }
+        headers = {"authorization": f"Bearer {self.token()}", **(headers or {})}
+        if body is not None and not isinstance(body, bytes):
+            body, headers["content-type"] = json.dumps(body).encode(), "application/json"
+        try:
+            connection = self._connection(address)
+            target = f"{urlsplit(address).path}/api/v1{path}?{urlencode(given, errors='replace')}"
+            connection.request(method, target.rstrip("?"), body, headers)
+            response = connection.getresponse()
+        except ssl.SSLCertVerificationError as error:
+            raise UserError(
+                f"the certificate of {address} is not trusted ({error.verify_message}): see --ca-cert"
+            ) from None
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise UnreachableError(
+                f"cannot reach Holdgate at {address}: {cause}. Is it running? See --url"
+            ) from None
+        if response.status >= 300:
+            try:
+                detail = json.load(response)["detail"]
+            except (ValueError, KeyError, TypeError, OSError):
+                detail = f"{address} answered {response.reason}"
+            raise RefusedError(response.status, detail)
+        return response
+
+    def address(self) -> str:
+        local = None if self.url else data_dir.find_endpoint(self.data_dir)
+        address = (self.url or (local.url if local else _DEFAULT_URL)).strip().rstrip("/")
+        try:
+            parts = urlsplit(address)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return address
+        except ValueError:
+            pass
+        raise UserError(f"--url: {address!r} is not an http or https address")
+
+    def token(self) -> str:
+        if not self.token_file and (token := os.environ.get("HOLDGATE_TOKEN", "").strip()):
+            source = "HOLDGATE_TOKEN"
+        else:
+            file = self.token_file or self._local_admin_token()
+            source, token = str(file), read_input(file, 64 * 1024).decode("utf-8-sig", "replace").strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise UserError(f"{source} does not hold a key: expected one line of plain text")
+        return token
+
+    def _local_admin_token(self) -> Path:
+        """Never offered to any address but that server's own, unless its directory was named."""
+        local = data_dir.find_endpoint(self.data_dir)
+        if self.data_dir and (local or self.url):
+            return self.data_dir / data_dir.ADMIN_TOKEN
+        if local and local.url == self.address().replace("//localhost:", "//127.0.0.1:"):
+            return local.data_dir / data_dir.ADMIN_TOKEN
+        if self.url:
+            raise UserError(f"no key for {self.url}: give --token-file or HOLDGATE_TOKEN")
+        raise UserError("no local Holdgate is running: start `holdgate up`, or give --url and --token-file")
+
+    def _connection(self, address: str) -> HTTPConnection:
+        parts = urlsplit(address)
+        if parts.scheme == "http":
+            return HTTPConnection(parts.hostname or "", parts.port, timeout=120)
+        try:
+            context = ssl.create_default_context(cafile=self.ca_cert)
+        except OSError as error:
+            raise UserError(f"cannot load --ca-cert {self.ca_cert}: {error.strerror}") from None
+        return HTTPSConnection(parts.hostname or "", parts.port, timeout=120, context=context)
+
+
+LOCAL = Client()

@@ -1,0 +1,40 @@
+"""The entry point."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError
+from cyclopts.config import Env
+
+from holdgate.infra.cli import approvals, inspect, keys, policy, servers
+from holdgate.infra.errors import UserError
+from holdgate.schemas.text import visible
+
+app = App(
+    name="holdgate",
+    help="A self-hosted gate for AI agents' tool calls.",
+    version=lambda: version("holdgate"),
+    result_action="return_value",
+)
+for server_command in (servers.up, servers.init, servers.serve):
+    app.command(server_command, config=Env("HOLDGATE_", command=False))
+for command in (servers.demo, inspect.inspect):
+    app.command(command)
+for group in (keys.app, policy.app, approvals.app):
+    app.command(group)
+
+
+def main() -> None:
+    try:
+        status = app(exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (CycloptsError, UserError) as error:
+        print("holdgate:", visible(str(error), keep="\n"), file=sys.stderr)
+        status = 1 if isinstance(error, UserError) else 2
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Running the roles: set-up, wiring, listening and stopping."""

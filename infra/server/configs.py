@@ -1,0 +1,38 @@
+"""Each role's own configuration, from the settings and the secrets in the environment."""
+
+import os
+
+from holdgate.api.backend import ApiConfig
+from holdgate.infra.settings import Settings
+from holdgate.proxy.config import Provider, ProxyConfig
+from holdgate.proxy.wire import WireLimits
+
+
+def secret(name: str) -> str:
+    """Secrets have no flags, since a command line is visible to every user of the machine."""
+    return os.environ.get(f"HOLDGATE_{name}", "").strip()
+
+
+def proxy_config(settings: Settings) -> ProxyConfig:
+    return ProxyConfig(
+        anthropic=Provider(settings.anthropic_upstream, secret("ANTHROPIC_KEY")),
+        openai=Provider(settings.openai_upstream, secret("OPENAI_KEY")),
+        escalation_timeout_ms=settings.escalation_timeout,
+        opaque=settings.inspection_disclosure == "opaque",
+        max_body=settings.max_body,
+        limits=WireLimits(settings.max_calls, settings.max_arguments, settings.max_nesting),
+        max_holds=settings.max_holds,
+        max_org_holds=settings.max_org_holds,
+        max_org_requests=settings.max_org_requests,
+        hold_memory=settings.hold_memory,
+        rejoin_window_ms=settings.rejoin_window,
+        keepalive_ms=settings.keepalive_interval if settings.hold_keepalive else None,
+    )
+
+
+def api_config(settings: Settings) -> ApiConfig:
+    sees = settings.platform_sees_arguments
+    return ApiConfig(
+        platform_sees_arguments=not settings.kafka if sees is None else sees,
+        max_policy_bytes=settings.max_policy,
+    )

@@ -1,0 +1,92 @@
+"""One listening port: health and metrics from the first moment, and a role's application once it is ready."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from holdgate.infra.errors import UserError
+from holdgate.infra.settings import Settings
+from holdgate.proxy.exchange import Exchange, Message, Receive, Send
+from holdgate.schemas.problems import Problem
+from holdgate.streams.clock import new_id
+
+_OPERATIONS = frozenset(("/healthz", "/readyz", "/metrics"))
+_BACKLOG = 4096
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the process has several servers, and stops them in its own order
+
+
+class Listener:
+    def __init__(self, settings: Settings, port: int, flag: str, troubles: Callable[[], list[str]]) -> None:
+        self.app: Callable[[Any, Any, Any], Awaitable[None]] | None = None
+        self._troubles = troubles
+        config = uvicorn.Config(
+            self.handle,
+            interface="asgi3",
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+        )
+        try:
+            config.load()
+        except (ssl.SSLError, OSError, AssertionError) as error:
+            raise UserError(f"cannot load --tls-cert and --tls-key: {error}") from None
+        try:
+            family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+            self._socket = socket.create_server((settings.host, port), family=family, backlog=_BACKLOG)
+        except OSError as error:
+            cause = (error.strerror or str(error)).partition(" (")[0].lower()
+            raise UserError(
+                f"cannot listen on {settings.host} port {port}: {cause}. See --host and {flag}"
+            ) from None
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+        self.url = (
+            f"{'https' if settings.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        )
+        self._server = _Server(config)
+        self._serving = asyncio.create_task(self._server.serve([self._socket]))
+
+    def stop_accepting(self) -> None:
+        """Requests under way go on. Each connection closes after its current one."""
+        for server in getattr(self._server, "servers", ()):
+            server.close()
+        for connection in list(self._server.server_state.connections):
+            connection.shutdown()
+
+    async def stop(self) -> None:
+        self._server.should_exit = True
+        await self._serving
+
+    async def handle(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self.app is not None and scope["path"] not in _OPERATIONS:
+            await self.app(scope, receive, send)
+            return
+        exchange = Exchange(scope, receive, send)
+        if scope["path"] == "/metrics":
+            await exchange.respond(200, [(b"content-type", CONTENT_TYPE_LATEST.encode())], generate_latest())
+        elif scope["path"] != "/healthz" and (troubles := self._troubles()):
+            await exchange.refuse(Problem.of(503, "; ".join(troubles), new_id()))
+        elif scope["path"] in _OPERATIONS:
+            await exchange.respond(200, [(b"content-type", b"application/json")], b'{"status": "ok"}')
+        else:
+            await exchange.refuse(Problem.of(404, "this port serves only health and metrics", new_id()))

@@ -1,0 +1,158 @@
+"""One process and the roles that it plays, started in order and stopped in reverse."""
+
+import asyncio
+import gc
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any, Literal
+
+import structlog
+
+from holdgate.infra import data_dir
+from holdgate.infra.server.configs import api_config, proxy_config
+from holdgate.infra.server.listener import Listener
+from holdgate.infra.server.storage import Storage, open_storage
+from holdgate.infra.settings import Settings
+from holdgate.proxy.app import Proxy
+from holdgate.streams.log.interface import LogUnavailableError
+from holdgate.streams.mail import LogMail, Mail
+from holdgate.streams.sender import Sender
+from holdgate.streams.services import Services
+
+logger = structlog.get_logger()
+
+RoleName = Literal["llmproxy", "api", "worker"]
+
+
+class Node:
+    def __init__(self, settings: Settings, roles: Collection[RoleName], set_up: bool) -> None:
+        self.listeners: dict[RoleName, Listener] = {}
+        self.failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Fails with the error of a background task, which must end the process."""
+        self._settings = settings
+        self._roles = roles
+        self._set_up = set_up
+        self._stack = AsyncExitStack()
+        self._phase = "starting: policies are not yet loaded"
+        self._checks: list[Callable[[], list[str]]] = []
+        self._proxy: Proxy | None = None
+        self._before_stop: list[Callable[[], None]] = []
+
+    def troubles(self) -> list[str]:
+        return [self._phase] if self._phase else [trouble for check in self._checks for trouble in check()]
+
+    async def start(self) -> None:
+        settings = self._settings
+        self._listen()
+        if self._set_up:
+            data_dir.prepare(settings.directory)
+            self._stack.enter_context(data_dir.exclusive(settings.directory))
+        storage = await self._open_storage()
+        storage.keyring.lasting_key("digest")  # a wrong master key shows now, not at the first call
+        self._checks.append(lambda: [] if storage.log.reachable_for() else ["the log is unreachable"])
+        self._spawn(storage.control.follow())
+        self._spawn(storage.keyring.follow())
+
+        sender = Sender(
+            await self._start_mail(storage), storage.control, storage.keyring, settings.command_timeout
+        )
+        self._spawn(sender.run())
+        self._stack.push_async_callback(sender.settle, 1.0)
+        services = Services(storage.log, storage.control, storage.keyring, sender)
+        if "api" in self._roles:
+            await self._start_api(services)
+        if "llmproxy" in self._roles:
+            self._proxy = self.listeners["llmproxy"].app = Proxy(proxy_config(settings), services)
+            self._stack.push_async_callback(self._proxy.close)
+        # What was built at start lives for ever, and walking it again would be most of the collector's work.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 50)
+        self._phase = ""
+
+    async def drain(self) -> None:
+        """The API stays up meanwhile, so that the last holds can still be decided."""
+        if self._proxy:
+            self.listeners["llmproxy"].stop_accepting()
+            await self._proxy.drain(self._settings.drain_timeout / 1000)
+
+    async def stop(self) -> None:
+        self._phase = "shutting down"
+        for prepare in self._before_stop:
+            prepare()
+        await asyncio.gather(*(listener.stop() for listener in self.listeners.values()))
+        await self._stack.aclose()
+
+    def _listen(self) -> None:
+        settings = self._settings
+        ports: dict[RoleName, tuple[int | None, str]] = {
+            "llmproxy": (settings.proxy_port, "--proxy-port"),
+            "api": (settings.api_port, "--api-port"),
+            "worker": (settings.worker_port, "--worker-port"),
+        }
+        for role, (port, flag) in ports.items():
+            if role in self._roles and port:
+                self.listeners[role] = Listener(settings, port, flag, self.troubles)
+
+    async def _open_storage(self) -> Storage:
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + self._settings.startup_timeout / 1000
+        while True:
+            try:
+                return await self._stack.enter_async_context(open_storage(self._settings, self._set_up))
+            except LogUnavailableError as error:
+                if loop.time() > give_up_at:
+                    raise
+                if self._phase != (phase := f"policies are not yet loaded: {error}"):
+                    self._phase = phase
+                    logger.warning("waiting_for_log", cause=str(error))
+                await asyncio.sleep(0.5)
+
+    async def _start_mail(self, storage: Storage) -> Mail:
+        if not self._settings.kafka:
+            from holdgate.streams.embedded import EmbeddedWorker
+
+            embedded = EmbeddedWorker(storage.log, storage.control, storage.keyring)
+            self._spawn(embedded.run())
+            self._checks.append(embedded.troubles)
+            return embedded
+        mail = LogMail(storage.log)
+        await mail.open()
+        if "worker" in self._roles:
+            from holdgate.streams.log.kafka import KafkaLog
+            from holdgate.streams.worker import FaustWorker
+
+            assert isinstance(storage.log, KafkaLog)
+            worker = FaustWorker(storage.log, storage.control, storage.keyring, mail)
+            self._spawn(worker.run())
+            self._checks.append(worker.troubles)
+        return mail
+
+    async def _start_api(self, services: Services) -> None:
+        from holdgate.api.app import build_api
+        from holdgate.api.backend import Backend
+        from holdgate.streams.view import View
+
+        view = View(services.log, services.control)
+        await view.load()
+        self._spawn(view.follow())
+        self._checks.append(view.troubles)
+        self._before_stop.append(view.close)
+        listener = self.listeners["api"]
+        listener.app = build_api(Backend(api_config(self._settings), services, view))
+        self._stack.enter_context(
+            data_dir.announced(data_dir.Endpoint(listener.url, self._settings.directory))
+        )
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._finished)
+        self._stack.push_async_callback(_cancel, task)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()) and not self.failed.done():
+            self.failed.set_exception(error)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task], timeout=4)

@@ -1,0 +1,92 @@
+"""Running a coroutine or a node as a whole process."""
+
+import asyncio
+import resource
+import signal
+import sys
+from collections.abc import Collection, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import structlog
+import uvloop
+
+from holdgate.infra import data_dir
+from holdgate.infra.errors import UserError
+from holdgate.infra.server.logs import configure_logging
+from holdgate.infra.server.node import Node, RoleName
+from holdgate.infra.settings import Settings
+from holdgate.schemas.codec import UndecodableError
+from holdgate.streams.log.chain import ChainBrokenError
+from holdgate.streams.log.interface import LogSetupError, LogUnavailableError
+from holdgate.streams.master_key import MasterKeyError
+
+T = TypeVar("T")
+
+logger = structlog.get_logger()
+
+
+def run_to_end(work: Coroutine[Any, Any, T], log_level: str = "warning") -> T:
+    """Leaves behind whatever is still running, since a Kafka client does not stop while its broker is down."""
+    configure_logging(log_level)
+    loop = uvloop.new_event_loop()
+    asyncio.set_event_loop(loop)
+    try:
+        return loop.run_until_complete(work)
+    except (LogSetupError, LogUnavailableError, MasterKeyError, ChainBrokenError, UndecodableError) as error:
+        raise UserError(str(error)) from None
+    finally:
+        loop.set_exception_handler(lambda *_: None)
+        sys.unraisablehook = lambda _: None
+
+
+def run_node(settings: Settings, roles: Collection[RoleName], set_up: bool) -> None:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # each hold is an open socket
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
+    run_to_end(_serve(settings, roles, set_up), settings.log_level)
+
+
+async def _serve(settings: Settings, roles: Collection[RoleName], set_up: bool) -> None:
+    signals: asyncio.Queue[None] = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+
+    async def until_signal(work: Coroutine[Any, Any, None]) -> None:
+        working, signalled = asyncio.create_task(work), asyncio.create_task(signals.get())
+        done, _ = await asyncio.wait((working, signalled, node.failed), return_when=asyncio.FIRST_COMPLETED)
+        working.cancel()
+        signalled.cancel()
+        await asyncio.wait([working], timeout=4)
+        for finished in done:
+            finished.result()
+
+    async def live() -> None:
+        await node.start()
+        while node.troubles():  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        _announce(settings, node)
+        await asyncio.Event().wait()
+
+    node = Node(settings, roles, set_up)
+    try:
+        await until_signal(live())
+        await until_signal(node.drain())  # a second signal cuts the wait short
+    finally:
+        await node.stop()
+
+
+def _announce(settings: Settings, node: Node) -> None:
+    urls: dict[str, str] = {role: listener.url for role, listener in node.listeners.items()}
+    if not (sys.stderr.isatty() and {"llmproxy", "api"} <= urls.keys()):
+        logger.info("ready", **urls)
+        return
+    print(
+        "Holdgate is ready.\n"
+        f"  Anthropic base URL  {urls['llmproxy']}\n"
+        f"  OpenAI base URL     {urls['llmproxy']}/v1\n"
+        f"  API                 {urls['api']}\n"
+        f"  Admin token         {settings.directory / data_dir.ADMIN_TOKEN}\n"
+        "Next: holdgate keys create --role agent --org acme --name my-agent",
+        file=sys.stderr,
+    )

@@ -1,0 +1,160 @@
+"""Server settings. Each is a flag and a HOLDGATE_* variable."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from cyclopts import Group, Parameter, Token, validators
+
+from holdgate.infra.data_dir import MASTER_KEY, default_data_dir
+from holdgate.schemas.durations import parse_duration, parse_size
+
+
+def _through(parse: Callable[[str], Any], metavar: str, show: Callable[[Any], str] = str) -> Parameter:
+    def convert(_: object, tokens: Sequence[Token]) -> Any:
+        return parse(tokens[0].value)
+
+    return Parameter(converter=convert, metavar=metavar, show_default=show, n_tokens=1)
+
+
+def _largest_unit(units: dict[str, int]) -> Callable[[int], str]:
+    return lambda value: next(f"{value // size}{unit}" for unit, size in units.items() if value % size == 0)
+
+
+def _http_url(text: str) -> str:
+    parts = urlsplit(text.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"{text!r} is not an http or https address")
+    return text.strip().rstrip("/")
+
+
+def _servers(text: str) -> str:
+    for server in text.split(","):
+        host, _, port = server.strip().rpartition(":")
+        if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 65536:
+            raise ValueError(f"{server.strip()!r} is not HOST:PORT")
+    return text
+
+
+_DURATION = _through(
+    parse_duration,
+    "DURATION",
+    _largest_unit({"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}),
+)
+_SIZE = _through(parse_size, "SIZE", _largest_unit({"MiB": 1 << 20, "KiB": 1 << 10, "": 1}))
+_URL = _through(_http_url, "URL")
+_PORT = Parameter(validator=validators.Number(gte=1, lte=65535))
+_POSITIVE = Parameter(validator=validators.Number(gte=1))
+_NO_DEFAULT = Parameter(show_default=False)
+
+_STORAGE, _KAFKA, _LISTENING, _PROXY, _LIMITS, _ACCESS = (
+    Parameter(group=Group(name, sort_key=order))
+    for order, name in enumerate(("Storage", "Kafka", "Listening", "Proxy", "Limits", "Access"))
+)
+
+MIB = 1 << 20
+
+
+@Parameter(name="*", negative="")
+@dataclass(frozen=True, kw_only=True)
+class StorageSettings:
+    data_dir: Annotated[Path | None, _STORAGE] = None
+    """Where the embedded log, the admin token and the master key live. Default: ~/.local/share/holdgate."""
+    master_key_file: Annotated[Path | None, _STORAGE] = None
+    """Default: master.key in the data directory."""
+    kafka: Annotated[str | None, _through(_servers, "HOST:PORT"), _NO_DEFAULT, _KAFKA] = None
+    """Brokers, as HOST:PORT,... Without it, the log is embedded."""
+    topic_prefix: Annotated[str, _KAFKA] = "holdgate"
+    """Starts the name of each topic and of the workers' group."""
+    partitions: Annotated[int, _POSITIVE, _KAFKA] = 12
+    """For topics that are made now. It cannot change later."""
+    replication_factor: Annotated[int | None, _POSITIVE, _KAFKA] = None
+    """For topics that are made now. Default: 3, or as many brokers as there are."""
+    kafka_tls: Annotated[bool, _KAFKA] = False
+    """Connect with TLS. Naming a certificate implies it."""
+    kafka_ca_cert: Annotated[Path | None, _KAFKA] = None
+    """The authority that signed the brokers' certificates."""
+    kafka_client_cert: Annotated[Path | None, _KAFKA] = None
+    """For mutual TLS."""
+    kafka_client_key: Annotated[Path | None, _KAFKA] = None
+    """For mutual TLS."""
+    kafka_sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None, _KAFKA] = None
+    """The password comes from HOLDGATE_KAFKA_PASSWORD."""
+    kafka_username: Annotated[str | None, _KAFKA] = None
+    """For SASL."""
+
+    @property
+    def directory(self) -> Path:
+        return (self.data_dir or default_data_dir()).expanduser()
+
+    @property
+    def master_key_path(self) -> Path:
+        return self.master_key_file or self.directory / MASTER_KEY
+
+
+@Parameter(name="*", negative="")
+@dataclass(frozen=True, kw_only=True)
+class Settings(StorageSettings):
+    host: Annotated[str, _LISTENING] = "127.0.0.1"
+    """The address to listen on."""
+    proxy_port: Annotated[int, _PORT, _LISTENING] = 8451
+    """For agents."""
+    api_port: Annotated[int, _PORT, _LISTENING] = 8452
+    """For people and scripts."""
+    worker_port: Annotated[int | None, _PORT, _LISTENING] = None
+    """Health and metrics of a worker that runs alone. Default: none."""
+    tls_cert: Annotated[Path | None, _LISTENING] = None
+    """Serve HTTPS with this certificate chain."""
+    tls_key: Annotated[Path | None, _LISTENING] = None
+    """The certificate's private key."""
+    startup_timeout: Annotated[int, _DURATION, _LISTENING] = 20_000
+    """How long to wait for Kafka at start. Requests get a 503 meanwhile."""
+    drain_timeout: Annotated[int, _DURATION, _LISTENING] = 3000
+    """How long a stopping proxy waits for its requests and holds before it refuses them."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _LISTENING] = "info"
+    """Logs go to standard error, as JSON unless that is a terminal."""
+
+    anthropic_upstream: Annotated[str, _URL, _PROXY] = "https://api.anthropic.com"
+    """Its key comes from HOLDGATE_ANTHROPIC_KEY."""
+    openai_upstream: Annotated[str, _URL, _PROXY] = "https://api.openai.com/v1"
+    """Its key comes from HOLDGATE_OPENAI_KEY."""
+    escalation_timeout: Annotated[int, _DURATION, _POSITIVE, _PROXY] = 300_000
+    """How long a hold waits for a person, where its rule does not say."""
+    inspection_disclosure: Annotated[Literal["detailed", "opaque"], _PROXY] = "detailed"
+    """Whether an agent is told why policy refused it."""
+    rejoin_window: Annotated[int, _DURATION, _PROXY] = 30_000
+    """How long a hold waits for its agent to send the same request again."""
+    hold_keepalive: Annotated[bool, _PROXY] = False
+    """Answer a held stream with 200 at once, and ping it until it is decided."""
+    keepalive_interval: Annotated[int, _DURATION, _POSITIVE, _PROXY] = 1000
+    """Between those pings."""
+    command_timeout: Annotated[
+        int, _DURATION, Parameter(validator=validators.Number(gte=100, lte=60_000)), _PROXY
+    ] = 5000
+    """How long to wait for a worker's answer before refusing the call."""
+
+    max_body: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = 32 * MIB
+    """A governed request or response, before and after decompression."""
+    max_arguments: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = 8 * MIB
+    """All the arguments in one response."""
+    max_calls: Annotated[int, _POSITIVE, _LIMITS] = 1024
+    """Calls in one response."""
+    max_nesting: Annotated[int, Parameter(validator=validators.Number(gte=8, lte=190)), _LIMITS] = 128
+    """Depth of a response's JSON."""
+    max_policy: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = MIB
+    """A policy file."""
+    max_holds: Annotated[int, _POSITIVE, _LIMITS] = 20_000
+    """Holds open on one proxy."""
+    max_org_holds: Annotated[int, _POSITIVE, _LIMITS] = 10_000
+    """Holds open for one org, across all proxies."""
+    max_org_requests: Annotated[int, _POSITIVE, _LIMITS] = 2000
+    """Requests in flight for one org on one proxy, holds aside."""
+    hold_memory: Annotated[int, _SIZE, _LIMITS] = 256 * MIB
+    """Held responses beyond this wait on disk."""
+
+    platform_sees_arguments: Annotated[
+        bool | None, Parameter(negative="--no-platform-sees-arguments"), _ACCESS
+    ] = None
+    """Whether the platform admin sees arguments, and so may approve. Default: only on the embedded log."""
