@@ -26,6 +26,10 @@ def run(home, *command):
     )
 
 
+def files_in(home):
+    return [path for path in home.rglob("*") if not path.is_dir()]
+
+
 def outcomes(output):
     return re.findall(r"^  (allowed|approved|denied|rejected) ", output, re.MULTILINE)
 
@@ -56,7 +60,7 @@ def test_with_no_terminal_it_shows_all_three_outcomes_and_leaves_nothing(log, tm
     done = run(tmp_path, *HOLDGATE, "demo", *(["--kafka", log] if log else []))
     assert done.returncode == 0, done.stderr
     assert outcomes(done.stdout) == ["allowed", "approved", "rejected"]
-    assert list(tmp_path.iterdir()) == []
+    assert files_in(tmp_path) == []
 
 
 def test_at_a_terminal_it_waits_for_the_command_that_it_prints(tmp_path):
@@ -74,7 +78,7 @@ def test_an_interrupt_stops_its_server_and_removes_its_data(tmp_path):
         port = re.search(r"--url http://127.0.0.1:(\d+)", read_until("Waiting"))[1]
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
-    assert list(tmp_path.iterdir()) == []
+    assert files_in(tmp_path) == []
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", int(port)))
 

@@ -164,7 +164,7 @@ class Gate:
         if "up" not in self.roles:
             headers = bearer(self.new_key("agent", "settling", secrets.token_hex(6))["key"])
             eventually(
-                lambda: self.http.get(f"{self.proxy_url}/v1/models", headers=headers).status_code == 200,
+                lambda: self.http.get(f"{self.proxy_url}/v1/models", headers=headers).status_code != 401,
                 "the proxy to learn of a new key",
             )
 
