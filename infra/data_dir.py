@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ ADMIN_TOKEN = "admin.token"
 MASTER_KEY = "master.key"
 LOG = "log.sqlite"
 
-_ENDPOINT = "endpoint.json"
+_RUNNING = "running"
 
 
 class Endpoint(NamedTuple):
@@ -26,8 +26,8 @@ def default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "holdgate"
 
 
-def _latest() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "holdgate" / _ENDPOINT
+def _running_for_user() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "holdgate" / _RUNNING
 
 
 def prepare(data_dir: Path) -> None:
@@ -49,26 +49,28 @@ def exclusive(data_dir: Path) -> Iterator[None]:
 
 @contextmanager
 def announced(endpoint: Endpoint) -> Iterator[None]:
-    """Tells local client commands where the API is, for as long as it runs."""
+    """Tells local client commands where the API is. The file is locked for as long as that holds."""
     text = json.dumps({"version": 1, "url": endpoint.url, "data_dir": str(endpoint.data_dir.resolve())})
-    files = (endpoint.data_dir / _ENDPOINT, _latest())
-    for file in files:
-        with suppress(OSError):  # a convenience, which a read-only home must not turn into a failure
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            file.write_text(text)
-    try:
+    with ExitStack() as stack:
+        for folder in (endpoint.data_dir / _RUNNING, _running_for_user()):
+            with suppress(OSError):  # a convenience, which a read-only home must not turn into a failure
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path = folder / f"{os.getpid()}.json"
+                file = stack.enter_context(path.open("w"))
+                stack.callback(path.unlink, missing_ok=True)
+                fcntl.flock(file, fcntl.LOCK_EX)
+                print(text, file=file, flush=True)
         yield
-    finally:
-        for file in files:
-            with suppress(OSError):
-                if file.read_text() == text:
-                    file.unlink()
 
 
 def find_endpoint(data_dir: Path | None) -> Endpoint | None:
-    """The server running in that directory, else the one that this user started last."""
-    for file in [data_dir / _ENDPOINT] if data_dir else [_latest(), default_data_dir() / _ENDPOINT]:
-        with suppress(OSError, ValueError, KeyError):
-            found = json.loads(file.read_bytes())
-            return Endpoint(found["url"], Path(found["data_dir"]))
-    return None
+    """The server running in that directory, else the running one that this user started last."""
+    live = []
+    for path in (data_dir / _RUNNING if data_dir else _running_for_user()).glob("*.json"):
+        with suppress(OSError, ValueError, KeyError), path.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                found = json.load(file)
+                live.append((path.stat().st_mtime, Endpoint(found["url"], Path(found["data_dir"]))))
+    return max(live)[1] if live else None

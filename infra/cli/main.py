@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
@@ -37,4 +38,7 @@ def main() -> None:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    if threading.active_count() > 1:  # Faust's consumer thread cannot be stopped while its broker is down
+        sys.stderr.flush()
+        os._exit(status or 0)
     sys.exit(status)
