@@ -1,0 +1,46 @@
+import pytest
+
+from holdgate.schemas.codec import Codec, NoHeader, UndecodableError
+from holdgate.schemas.commands import COMMANDS, REPLIES
+from holdgate.schemas.control import CONTROL, KEYS
+from holdgate.schemas.events import EVENTS, Recorded
+from holdgate.schemas.text import visible
+from holdgate.schemas.verdicts import Shape
+from tests.support.engine import Engine, call
+from tests.support.org import PAYMENTS
+
+CODECS = [COMMANDS, REPLIES, CONTROL, KEYS, EVENTS]
+
+
+@pytest.mark.parametrize("codec", CODECS, ids=lambda codec: codec.name)
+def test_a_changed_shape_needs_a_new_version(codec):
+    assert codec.schema == codec.frozen_schema(codec.version)
+
+
+def test_events_survive_encoding():
+    engine = Engine(PAYMENTS)
+    engine.inspect(call("transfer_usd", amount=1))
+    engine.resolve(engine.inspect(call("transfer_usd", amount=5000), call("läs 📄")), note=b"\x00\xff")
+    header = Recorded(engine_version="1")
+    assert EVENTS.decode(EVENTS.encode(header, engine.events)) == (header, engine.events)
+
+
+@pytest.mark.parametrize("payload", [b"", b"\x01", b"\x01\xff\xff\xff\xff\x0f", b"\x02anything"])
+def test_a_damaged_or_newer_payload_is_refused(payload):
+    with pytest.raises(UndecodableError):
+        EVENTS.decode(payload)
+
+
+def test_an_older_version_is_read_through_its_frozen_schema(monkeypatch):
+    def codec(version, **added):
+        fields = {"__annotations__": {"name": str} | dict.fromkeys(added, int), **added}
+        thing = type("Thing", (Shape,), fields)
+        return thing, Codec("things", version, NoHeader, [thing, type("Other", (Shape,), {})])
+
+    (old_thing, old), (new_thing, new) = codec(1), codec(2, size=7)
+    monkeypatch.setattr(new, "frozen_schema", lambda version: old.schema)
+    assert new.decode(old.encode(NoHeader(), [old_thing(name="a")]))[1] == [new_thing(name="a", size=7)]
+
+
+def test_hostile_characters_are_made_visible():
+    assert visible("a\x1b[2J\u202eb\u200b\u3164\né") == "a\\x1b[2J\\u202eb\\u200b\\u3164\\né"

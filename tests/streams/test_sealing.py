@@ -1,0 +1,47 @@
+import pytest
+
+from holdgate.streams.clock import DAY_MS
+from holdgate.streams.master_key import MasterKeyError, new_master_key
+from holdgate.streams.sealing import Keyring
+from tests.support.cluster import Cluster, fresh_log
+from tests.support.org import PAYMENTS
+
+
+async def test_sealed_bytes_open_only_for_their_own_org_and_request(cluster):
+    sealed = await cluster.keyring.seal("acme", "r1", b"secret")
+    other = Keyring(cluster.log, lambda: cluster.master_keys)
+    assert b"secret" not in sealed
+    assert await other.unseal_synced("acme", "r1", sealed) == b"secret"
+    assert other.unseal("acme", "r2", sealed) is None
+    assert other.unseal("globex", "r1", sealed) is None
+
+
+async def test_another_master_key_is_named_as_the_cause(cluster):
+    stranger = Keyring(cluster.log, lambda: [new_master_key()])
+    await stranger.sync()
+    with pytest.raises(MasterKeyError, match="not the one"):
+        await stranger.make_lasting_keys()
+
+
+async def test_destroying_a_days_key_spares_other_days_and_secrets(cluster):
+    keyring = cluster.keyring
+    old, secret = await keyring.seal("acme", "r1", b"old"), keyring.seal_secret("acme", "hook", b"kept")
+    cluster.skew = DAY_MS
+    new = await keyring.seal("acme", "r2", b"new")
+    assert await keyring.destroy_data_keys(cluster.now()) == 1
+    opened = [keyring.unseal("acme", *pair) for pair in (("r1", old), ("r2", new), ("hook", secret))]
+    assert opened == [None, b"new", b"kept"]
+
+
+async def test_a_destroyed_key_leaves_the_embedded_logs_files(tmp_path):
+    async with fresh_log(tmp_path) as log:
+        keyring = (await Cluster(log).set_up(PAYMENTS)).keyring
+        await keyring.seal("acme", "r1", b"old")
+        (wrapped,) = [key.wrapped for key in keyring.keys.values() if key.purpose == "data"]
+
+        def on_disk():
+            return any(wrapped in file.read_bytes() for file in tmp_path.iterdir())
+
+        assert on_disk()
+        await keyring.destroy_data_keys(2**62)
+        assert not on_disk()
