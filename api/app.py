@@ -13,7 +13,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
 from holdgate.api.errors import as_problem
-from holdgate.api.routes import approvals, keys, policies
+from holdgate.api.routes import approvals, audit, keys, policies, replay
 
 
 def build_api(backend: Backend) -> Litestar:
@@ -25,7 +25,7 @@ def build_api(backend: Backend) -> Litestar:
         caller: Caller = request.state.caller
         return caller
 
-    routes = [approvals.router, keys.router, policies.router]
+    routes = [approvals.router, audit.router, keys.router, policies.router, replay.router]
     return Litestar(
         [Router("/api/v1", route_handlers=routes, cache_control=CacheControlHeader(no_store=True))],
         dependencies={"backend": Provide(provide_backend), "caller": Provide(provide_caller)},

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from holdgate.api.audit_store import AuditStore
+from holdgate.api.replay_jobs import ReplayJobs
 from holdgate.engine.directory import Directory
 from holdgate.streams.services import Services
 from holdgate.streams.view import View
@@ -18,6 +20,8 @@ class Backend:
     config: ApiConfig
     services: Services
     view: View
+    replays: ReplayJobs
+    audit: AuditStore
 
     @property
     def directory(self) -> Directory:

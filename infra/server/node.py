@@ -4,16 +4,20 @@ import asyncio
 import gc
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, Literal
 
 import structlog
 
+from holdgate.api.audit_store import AuditStore
 from holdgate.infra import data_dir
+from holdgate.infra.server.audit import open_database
 from holdgate.infra.server.configs import api_config, proxy_config
 from holdgate.infra.server.listener import Listener
 from holdgate.infra.server.storage import Storage, open_storage
 from holdgate.infra.settings import Settings
 from holdgate.proxy.app import Proxy
+from holdgate.streams.clickhouse.projector import Projector
 from holdgate.streams.log.interface import LogUnavailableError
 from holdgate.streams.mail import LogMail, Mail
 from holdgate.streams.sender import Sender
@@ -21,7 +25,7 @@ from holdgate.streams.services import Services
 
 logger = structlog.get_logger()
 
-RoleName = Literal["llmproxy", "api", "worker"]
+RoleName = Literal["llmproxy", "api", "worker", "projector"]
 
 
 class Node:
@@ -48,8 +52,18 @@ class Node:
             data_dir.prepare(settings.directory)
             self._stack.enter_context(data_dir.exclusive(settings.directory))
         storage = await self._open_storage()
-        storage.keyring.lasting_key("digest")  # a wrong master key shows now, not at the first call
         self._checks.append(lambda: [] if storage.log.reachable_for() else ["the log is unreachable"])
+        audit = await self._start_audit(storage) if {"api", "projector"} & set(self._roles) else None
+        if set(self._roles) != {"projector"}:
+            await self._start_deciding(storage, audit)
+        # What was built at start lives for ever, and walking it again would be most of the collector's work.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 50)
+        self._phase = ""
+
+    async def _start_deciding(self, storage: Storage, audit: AuditStore | None) -> None:
+        settings = self._settings
+        storage.keyring.lasting_key("digest")  # a wrong master key shows now, not at the first call
         self._spawn(storage.control.follow())
         self._spawn(storage.keyring.follow())
 
@@ -59,15 +73,23 @@ class Node:
         self._spawn(sender.run())
         self._stack.push_async_callback(sender.settle, 1.0)
         services = Services(storage.log, storage.control, storage.keyring, sender)
-        if "api" in self._roles:
-            await self._start_api(services)
+        if "worker" in self._roles:
+            self._spawn(storage.keyring.keep_destroying(settings.argument_retention))
+        if "api" in self._roles and audit:
+            await self._start_api(services, audit)
         if "llmproxy" in self._roles:
             self._proxy = self.listeners["llmproxy"].app = Proxy(proxy_config(settings), services)
             self._stack.push_async_callback(self._proxy.close)
-        # What was built at start lives for ever, and walking it again would be most of the collector's work.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 50)
-        self._phase = ""
+
+    async def _start_audit(self, storage: Storage) -> AuditStore:
+        settings, projector = self._settings, None
+        database = await self._stack.enter_async_context(open_database(settings))
+        if "projector" in self._roles or not settings.clickhouse:
+            projector = Projector(storage.log, database, settings.audit_retention)
+            self._spawn(projector.run())
+            if "projector" in self._roles:  # an API stays ready without it, or nobody could approve
+                self._checks.append(projector.troubles)
+        return AuditStore(database, projector, settings.audit_retention)
 
     async def drain(self) -> None:
         """The API stays up meanwhile, so that the last holds can still be decided."""
@@ -88,6 +110,7 @@ class Node:
             "llmproxy": (settings.proxy_port, "--proxy-port"),
             "api": (settings.api_port, "--api-port"),
             "worker": (settings.worker_port, "--worker-port"),
+            "projector": (None if "worker" in self._roles else settings.worker_port, "--worker-port"),
         }
         for role, (port, flag) in ports.items():
             if role in self._roles and port:
@@ -127,9 +150,11 @@ class Node:
             self._checks.append(worker.troubles)
         return mail
 
-    async def _start_api(self, services: Services) -> None:
+    async def _start_api(self, services: Services, audit: AuditStore) -> None:
         from holdgate.api.app import build_api
         from holdgate.api.backend import Backend
+        from holdgate.api.replay_jobs import ReplayJobs
+        from holdgate.infra.server.replay_process import replay_in_child
         from holdgate.streams.view import View
 
         view = View(services.log, services.control)
@@ -137,8 +162,10 @@ class Node:
         self._spawn(view.follow())
         self._checks.append(view.troubles)
         self._before_stop.append(view.close)
+        replays = ReplayJobs(partial(replay_in_child, self._settings))
+        self._before_stop.append(replays.cancel_all)
         listener = self.listeners["api"]
-        listener.app = build_api(Backend(api_config(self._settings), services, view))
+        listener.app = build_api(Backend(api_config(self._settings), services, view, audit))
         self._stack.enter_context(
             data_dir.announced(data_dir.Endpoint(listener.url, self._settings.directory))
         )

@@ -1,0 +1,116 @@
+"""What a candidate policy would have made of recorded requests, among today's other policies."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import lru_cache
+
+from holdgate.engine.context import Context
+from holdgate.engine.policy import Policy, load_policy
+from holdgate.engine.policy.scopes import PolicyVersion
+from holdgate.engine.policybook import PolicyBook
+from holdgate.engine.replay.plan import Plan
+from holdgate.engine.replay.report import Comparison, Day, Example
+from holdgate.engine.replay.tally import MOST_ROWS, Tally, derive, example_of
+from holdgate.schemas.control import Authorship, PolicyWritten
+from holdgate.schemas.events import Decided, Ended, Held
+from holdgate.schemas.findings import Findings
+from holdgate.schemas.policy import ASKING
+from holdgate.schemas.verdicts import SEVERITY, Verdict
+
+_DAY_MS = 86_400_000
+_MOST_DENIED_EXAMPLES = 20
+_RELEASING = ("allow", "redact")
+_PEOPLE = ("operator", "harness")
+
+
+class Comparer(Tally):
+    def __init__(self, plan: Plan, context: Context, candidate: PolicyWritten) -> None:
+        super().__init__(plan, context)
+        today, plugins = context.policies.directory, context.policies.plugins
+        self._scope = candidate.scope
+        self._version = today.position + 1
+        written = PolicyVersion(self._version, candidate, Authorship(at=0, by=""))
+        history = {scope: versions[-1:] for scope, versions in today.history.items()}
+        supposed = replace(today, position=self._version, history=history | {candidate.scope: [written]})
+        self._policies = PolicyBook(supposed, plugins)
+        layers = [(self._version, load_policy(candidate.document))] if candidate.document else []
+        self._unmatched = dict.fromkeys(Policy(layers, plugins).rule_names)
+        self._unsets = not layers
+        self._obstacle = lru_cache(4096)(self._find_obstacle)
+        self._shut_out: Counter[str] = Counter()
+        self._transitions: Counter[tuple[Verdict, Verdict]] = Counter()
+        self._asked: dict[int, list[int]] = {}
+        """For each day with traffic: responses that asked for a person, before and after."""
+        self._now_released: dict[tuple[str, str], list[Example]] = {}
+        """The calls that asked, for each hold that is still open and would no longer be one."""
+        self._denied_now_allowed = 0
+        self._denied_examples: list[Example] = []
+
+    def report(self) -> Comparison:
+        days = [
+            Day(day=date(1970, 1, 1) + timedelta(day), before=before, after=after)
+            for day, (before, after) in sorted(self._asked.items())
+        ]
+        span = max(self._asked, default=0) - min(self._asked, default=0) + 1
+        transitions = self._transitions.most_common()
+        return Comparison(
+            scope=str(self._scope),
+            calls=self.calls,
+            unreadable=self._unreadable,
+            changed=self._transitions.total(),
+            transitions={f"{before}->{after}": calls for (before, after), calls in transitions},
+            loosened=sum(calls for (old, new), calls in transitions if SEVERITY[new] < SEVERITY[old]),
+            denied_now_allowed=self._denied_now_allowed,
+            denied_examples=self._denied_examples,
+            changes=self._changes(),
+            unlisted=self._unlisted,
+            approvals_a_day_before=round(sum(day.before for day in days) / span, 2),
+            approvals_a_day_after=round(sum(day.after for day in days) / span, 2),
+            days=days,
+            never_matched=[f"{inspector}/{rule}" for inspector, rule in self._unmatched],
+            shut_out=dict(self._shut_out.most_common(MOST_ROWS)),
+        )
+
+    def _judge(self, event: Decided | Held, findings: Findings) -> None:
+        request = event.request
+        agent = request.agent
+        policy = self._policies.in_force(agent)
+        evaluation = derive(policy, request, findings)
+        if policy and self._version in policy.versions:
+            for rule in evaluation.matched:
+                self._unmatched.pop(rule, None)
+        elif not self._unsets:
+            self._shut_out[self._obstacle(agent.org, agent.group, agent.name)] += len(findings.calls)
+
+        worst: Verdict = "allow"
+        compared = list(zip(findings.calls, request.rulings, evaluation.rulings, strict=True))
+        for call, before, after in compared:
+            if SEVERITY[before.verdict] > SEVERITY[worst]:
+                worst = before.verdict
+            if before.verdict != after.verdict:
+                self._transitions[before.verdict, after.verdict] += 1
+                self._list(request, call, before, after)
+        asked = self._asked.setdefault(request.at // _DAY_MS, [0, 0])
+        asked[0] += worst in ASKING
+        asked[1] += evaluation.verdict in ASKING
+        if type(event) is Held and evaluation.verdict in _RELEASING:
+            self._now_released[agent.org, request.id] = [
+                example_of(request, call, before, after)
+                for call, before, after in compared
+                if before.verdict in ASKING
+            ]
+
+    def _ended(self, event: Ended) -> None:
+        examples = self._now_released.pop((event.request.agent.org, event.request.id), [])
+        if event.outcome == "denied" and event.via in _PEOPLE:
+            self._denied_now_allowed += len(examples)
+            room = _MOST_DENIED_EXAMPLES - len(self._denied_examples) if self._plan.org else 0
+            for example in examples[:room]:
+                example.denied_by = event.decided_by
+                self._denied_examples.append(example)
+
+    def _find_obstacle(self, org: str, group: str, agent: str) -> str:
+        winner = self._policies.layers(org, group, agent, self._version)[-1]
+        kind = "lock" if winner.written.lock else "policy"
+        return f"the {kind} of {winner.written.scope} (version {winner.version})"

@@ -1,0 +1,37 @@
+"""What a replay is asked to do, and how far it has come."""
+
+from holdgate.schemas.control import PolicyWritten
+from holdgate.schemas.events import Request
+from holdgate.schemas.verdicts import Shape
+
+
+class ReplayError(Exception):
+    """A replay could not finish. The message names the cause, and never holds argument text."""
+
+
+class Plan(Shape):
+    candidate: PolicyWritten | None = None
+    """None verifies the record instead."""
+    org: str = ""
+    """With `group` and `agent`: whose calls. Empty is everybody's."""
+    group: str = ""
+    agent: str = ""
+    since: int = 0
+    until: int | None = None
+    """Exclusive."""
+
+    def covers(self, request: Request) -> bool:
+        agent = request.agent
+        return (
+            self.org in ("", agent.org)
+            and self.group in ("", agent.group)
+            and self.agent in ("", agent.name)
+            and self.since <= request.at
+            and (self.until is None or request.at < self.until)
+        )
+
+
+class Progress(Shape):
+    fraction: float = 0
+    """Of the log's records."""
+    calls: int = 0

@@ -1,0 +1,85 @@
+"""What a replay found. Only `Example.arguments` ever holds argument text."""
+
+from datetime import date, datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+
+class Example(BaseModel):
+    request_id: str
+    at: datetime
+    agent: str
+    tool: str
+    before: str
+    after: str
+    denied_by: str = ""
+    arguments: str | None
+    """Clipped. Null for a caller who may not see it."""
+
+
+class Change(BaseModel):
+    """The calls of one tool that went from one rule and verdict to another."""
+
+    tool: str
+    before: str
+    after: str
+    rule_before: str
+    rule_after: str
+    calls: int = 0
+    examples: list[Example] = []
+
+
+class Day(BaseModel):
+    """How many responses asked for a person on one UTC day."""
+
+    day: date
+    before: int
+    after: int
+
+
+class _Report(BaseModel):
+    calls: int
+    """Judged again, so not counting the unreadable."""
+    unreadable: int
+    """Calls whose data key has been destroyed."""
+    changes: list[Change]
+    unlisted: int
+    """Calls that differ and are in no row of `changes`."""
+
+    def examples(self) -> list[Example]:
+        return [example for change in self.changes for example in change.examples]
+
+    def without_arguments(self) -> Self:
+        copy = self.model_copy(deep=True)
+        for example in copy.examples():
+            example.arguments = None
+        return copy
+
+
+class Verification(_Report):
+    kind: Literal["verification"] = "verification"
+    mismatches: int
+
+
+class Comparison(_Report):
+    kind: Literal["comparison"] = "comparison"
+    scope: str
+    changed: int
+    transitions: dict[str, int]
+    loosened: int
+    denied_now_allowed: int
+    denied_examples: list[Example]
+    approvals_a_day_before: float
+    approvals_a_day_after: float
+    days: list[Day]
+    """Those with traffic."""
+    never_matched: list[str]
+    shut_out: dict[str, int]
+    """For each lock or narrower value that keeps the candidate from applying, how many calls it took."""
+
+    def examples(self) -> list[Example]:
+        return [*self.denied_examples, *super().examples()]
+
+
+Report = Comparison | Verification

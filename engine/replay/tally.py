@@ -1,0 +1,101 @@
+"""What both kinds of replay share: choosing requests, judging them again, and a bounded table of changes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from holdgate.engine.context import Context
+from holdgate.engine.policy import Evaluation, Policy
+from holdgate.engine.replay.plan import Plan
+from holdgate.engine.replay.report import Change, Example, Report
+from holdgate.schemas.calls import Call
+from holdgate.schemas.events import Decided, Ended, Event, Held, Request
+from holdgate.schemas.findings import Findings, unpack_findings
+from holdgate.schemas.verdicts import Ruling
+
+MOST_ROWS = 200
+_EXAMPLES_A_ROW = 3
+_ARGUMENT_CHARACTERS = 400
+_UNGOVERNED = Policy([], {})
+
+
+def derive(policy: Policy | None, request: Request, findings: Findings) -> Evaluation:
+    """The verdicts on one recorded request. Whatever the decider weighs besides the policy belongs here."""
+    return (policy or _UNGOVERNED).evaluate(findings.calls, request.agent)
+
+
+def rule_of(ruling: Ruling) -> str:
+    return f"{ruling.inspector}/{ruling.rule}" if ruling.inspector else "no rule"
+
+
+def example_of(request: Request, call: Call, before: Ruling, after: Ruling) -> Example:
+    text = call.readings[0].arguments
+    return Example(
+        request_id=request.id,
+        at=datetime.fromtimestamp(request.at / 1000, UTC),
+        agent=request.agent.name,
+        tool=before.tool,
+        before=before.verdict,
+        after=after.verdict,
+        arguments=text if len(text) <= _ARGUMENT_CHARACTERS else f"{text[:_ARGUMENT_CHARACTERS]}…",
+    )
+
+
+class Tally(ABC):
+    """Takes each partition's events in order. A plan with no org keeps counts only."""
+
+    def __init__(self, plan: Plan, context: Context) -> None:
+        self.calls = 0
+        self._plan = plan
+        self._unseal = context.unseal
+        self._unreadable = 0
+        self._unlisted = 0
+        self._rows: dict[tuple[str, ...], Change] = {}
+
+    def take(self, events: Sequence[Event]) -> None:
+        """Raises UnusablePolicyError where a stored policy that is needed cannot be compiled."""
+        for event in events:
+            kind = type(event)  # `isinstance` is slow to say no of a pydantic model
+            if kind is Decided or kind is Held:
+                self._open(event)  # type: ignore[arg-type]
+            elif isinstance(event, Ended):
+                self._ended(event)
+
+    @abstractmethod
+    def report(self) -> Report: ...
+
+    @abstractmethod
+    def _judge(self, event: Decided | Held, findings: Findings) -> None: ...
+
+    def _ended(self, event: Ended) -> None:  # noqa: B027
+        """A hold's calls were judged when it began."""
+
+    def _open(self, event: Decided | Held) -> None:
+        request = event.request
+        if request.rulings and self._plan.covers(request):
+            packed = self._unseal(request.agent.org, request.id, event.sealed)
+            if packed is None:
+                self._unreadable += len(request.rulings)
+            else:
+                self.calls += len(request.rulings)
+                self._judge(event, unpack_findings(packed))
+
+    def _list(self, request: Request, call: Call, before: Ruling, after: Ruling) -> None:
+        key = (before.tool, before.verdict, after.verdict, self._source(before), self._source(after))
+        row = self._rows.get(key)
+        if row is None:
+            if len(self._rows) >= MOST_ROWS or not self._plan.org:
+                self._unlisted += 1
+                return
+            row = self._rows[key] = Change(
+                tool=key[0], before=key[1], after=key[2], rule_before=key[3], rule_after=key[4]
+            )
+        row.calls += 1
+        if row.calls <= _EXAMPLES_A_ROW:
+            row.examples.append(example_of(request, call, before, after))
+
+    def _source(self, ruling: Ruling) -> str:
+        return rule_of(ruling)
+
+    def _changes(self) -> list[Change]:
+        return sorted(self._rows.values(), key=lambda row: -row.calls)

@@ -1,0 +1,46 @@
+"""Deriving each recorded verdict again, under the policy of its time."""
+
+from holdgate.engine.context import Context
+from holdgate.engine.replay.plan import Plan
+from holdgate.engine.replay.report import Verification
+from holdgate.engine.replay.tally import Tally, derive, rule_of
+from holdgate.schemas.events import Decided, Held
+from holdgate.schemas.findings import Findings
+from holdgate.schemas.verdicts import Ruling
+
+
+class Verifier(Tally):
+    def __init__(self, plan: Plan, context: Context) -> None:
+        super().__init__(plan, context)
+        self._policies = context.policies
+        self._mismatches = 0
+
+    def report(self) -> Verification:
+        return Verification(
+            calls=self.calls,
+            mismatches=self._mismatches,
+            unreadable=self._unreadable,
+            changes=self._changes(),
+            unlisted=self._unlisted,
+        )
+
+    def _judge(self, event: Decided | Held, findings: Findings) -> None:
+        request = event.request
+        policy = self._policies.in_force(request.agent, request.control_position)
+        derived = derive(policy, request, findings).rulings
+        if len(derived) != len(request.rulings):
+            self._mismatches += len(request.rulings)
+            self._unlisted += len(request.rulings)
+            return
+        for call, before, after in zip(findings.calls, request.rulings, derived, strict=True):
+            if _substance(before) != _substance(after):
+                self._mismatches += 1
+                self._list(request, call, before, after)
+
+    def _source(self, ruling: Ruling) -> str:
+        return f"{rule_of(ruling)} (version {ruling.policy_version})"
+
+
+def _substance(ruling: Ruling) -> tuple[object, ...]:
+    """Not the reason, which a later release may word differently."""
+    return ruling.tool, ruling.verdict, ruling.inspector, ruling.rule, ruling.policy_version
