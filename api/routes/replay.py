@@ -69,9 +69,7 @@ async def stream_replay(backend: Backend, caller: Caller, place: Place, data: Ne
     async def lines() -> AsyncGenerator[str, None]:
         try:
             while not caller.refusal():
-                ended = job.task.done()
-                if ended:
-                    await job.wait(0)  # lets its status settle
+                ended = job.status not in ("queued", "running")
                 yield _shown(job, caller).model_dump_json() + "\n"
                 if ended:
                     return

@@ -165,7 +165,7 @@ class Node:
         replays = ReplayJobs(partial(replay_in_child, self._settings))
         self._before_stop.append(replays.cancel_all)
         listener = self.listeners["api"]
-        listener.app = build_api(Backend(api_config(self._settings), services, view, audit))
+        listener.app = build_api(Backend(api_config(self._settings), services, view, replays, audit))
         self._stack.enter_context(
             data_dir.announced(data_dir.Endpoint(listener.url, self._settings.directory))
         )
