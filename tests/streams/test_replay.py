@@ -1,0 +1,86 @@
+"""Replay over generated histories, on both logs."""
+
+import asyncio
+import secrets
+
+import pytest
+
+from holdgate.engine.replay.plan import Plan, ReplayError
+from holdgate.infra.server.replay_process import replay_in_child
+from holdgate.infra.server.storage import open_storage
+from holdgate.infra.settings import StorageSettings
+from holdgate.schemas.control import PolicyWritten, Scope
+from holdgate.schemas.events import EVENTS, Decided
+from holdgate.streams.clock import DAY_MS, now_ms
+from holdgate.streams.fold import Fold, events_in
+from holdgate.streams.log.chain import Chain
+from holdgate.streams.replay import replay
+from holdgate.streams.writer import Writer
+from tests.support.engine import stored
+from tests.support.history import History, payments
+
+
+@pytest.fixture
+def settings(broker, tmp_path):
+    prefix = f"test-{secrets.token_hex(4)}"
+    return StorageSettings(data_dir=tmp_path, kafka=broker, topic_prefix=prefix, partitions=2)
+
+
+@pytest.fixture
+async def storage(settings):
+    async with open_storage(settings, set_up=True) as storage:
+        yield storage
+
+
+async def run(storage, tell=lambda _: None, **plan):
+    return await replay(Plan(**plan), storage.log, storage.control, storage.keyring, tell)
+
+
+async def ends(log):
+    places = [("control", 0), ("keys", 0), *(("events", n) for n in range(log.partitions))]
+    return [await log.end(*place) for place in places]
+
+
+async def test_a_troubled_history_verifies_until_a_wrong_verdict_is_planted(settings, storage):
+    history = await History(storage, settings.master_key_path).write(2000, policy_changes=40)
+    log, directory = storage.log, storage.control.directory
+    folds = [Fold(partition) for partition in range(log.partitions)]
+    await asyncio.gather(*(fold.catch_up(log) for fold in folds))
+    assert any(fold.chain.next_offset > fold.chain.cursor.sequence for fold in folds), "no record lost"
+    assert any(entry.written.lock for entries in directory.history.values() for entry in entries)
+
+    before, progress = await ends(log), []
+    report = await run(storage, progress.append)
+    assert (report.calls, report.mismatches, report.unreadable) == (history.calls.total(), 0, 0)
+    assert (progress[-1].fraction, progress[-1].calls) == (1, report.calls)
+    looser = PolicyWritten(scope=Scope(), document=stored(payments(10**9)), lock=True)
+    compared = await replay_in_child(settings, Plan(candidate=looser, org="acme"), progress.append)
+    assert compared.calls == history.calls["acme"]
+    assert 0 < compared.denied_now_allowed < compared.transitions["escalate->allow"]
+    assert await ends(log) == before
+
+    chain = Chain("events", directory.orgs["acme"])
+    events = [event async for link in chain.read(log) for event in events_in(chain, link)]
+    forged = next(e for e in events if isinstance(e, Decided) and e.outcome == "rejected")
+    rulings = forged.request.rulings
+    rejected = next(index for index, ruling in enumerate(rulings) if ruling.verdict == "reject")
+    rulings[rejected] = rulings[rejected].model_copy(update={"verdict": "allow"})
+    writer = Writer(log, chain.partition)
+    await writer.claim("test", history.now)
+    await writer.append([forged], [EVENTS.encode_item(forged)])
+    report = await run(storage, org=forged.request.agent.org)
+    assert (report.mismatches, [e.request_id for e in report.examples()]) == (1, [forged.request.id])
+
+    await log.append("events", chain.partition, b"damage")
+    with pytest.raises(ReplayError, match="not a Holdgate record"):
+        await replay_in_child(settings, Plan(), progress.append)
+
+
+async def test_calls_under_a_destroyed_key_are_unreadable(settings, storage):
+    history = await History(storage, settings.master_key_path, days=6).write(400, restarts=0)
+    midnight = (now_ms() // DAY_MS - 3) * DAY_MS
+    old = (await run(storage, until=midnight)).calls
+    assert await storage.keyring.destroy_data_keys(midnight)
+    report = await run(storage)
+    assert 0 < old < history.calls.total()
+    assert (report.unreadable, report.calls, report.mismatches) == (old, history.calls.total() - old, 0)
