@@ -11,3 +11,5 @@ class Context:
     policies: PolicyBook
     unseal: Callable[[str, str, bytes], bytes | None]
     """From org, id and ciphertext to the plain bytes, or None where the key is gone."""
+    sign: Callable[[bytes], bytes] | None = None
+    """Deterministic, as Ed25519 is. Replay has none, and makes no checkpoint."""

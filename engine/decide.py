@@ -1,10 +1,20 @@
 """Commands in, events out. The worker, the embedded runner and the simulation all call this."""
 
-from holdgate.engine import approvals, inspection
+from holdgate.engine import approvals, audit, inspection
 from holdgate.engine.context import Context
 from holdgate.engine.state import State
-from holdgate.schemas.commands import Abandon, Command, Expire, Inspect, Poll, Refuse, Reply, Resolve
-from holdgate.schemas.events import Event
+from holdgate.schemas.commands import (
+    Abandon,
+    Checkpoint,
+    Command,
+    Expire,
+    Inspect,
+    Poll,
+    Refuse,
+    Reply,
+    Resolve,
+)
+from holdgate.schemas.events import Event, Final
 
 LONGEST_REPEAT_MS = 90_000
 """A command that could be repeated for longer comes from a wrong clock, and would be remembered too long."""
@@ -18,6 +28,13 @@ def decide(state: State, command: Command, now: int, context: Context) -> list[E
     """Changes nothing. `now` is never before `state.time`. A late or repeated command gives no event."""
     if not is_timely(command, now) or is_repeat(state, command):
         return []
+    events = _events(state, command, now, context)
+    if events and isinstance(events[-1], Final):  # a command ends at most one request, and does so last
+        events[-1] = audit.chained(state.org(command.org), events[-1])
+    return events
+
+
+def _events(state: State, command: Command, now: int, context: Context) -> list[Event]:
     match command:
         case Inspect():
             return [inspection.inspect(state, command, now, context)]
@@ -27,6 +44,8 @@ def decide(state: State, command: Command, now: int, context: Context) -> list[E
             return approvals.resolve(state, command, now)
         case Abandon() | Expire():
             return approvals.give_up(state, command, now)
+        case Checkpoint():
+            return audit.checkpoint(command.org, state.org(command.org), now, context)
     return []
 
 
@@ -47,4 +66,6 @@ def answer(state: State, command: Command) -> list[Reply]:
             return [approvals.standing(org, id) for id in command.approval_ids if id not in org.holds]
         case Resolve():
             return [approvals.why_not_resolved(org, command)]
+        case Checkpoint():
+            return [Reply(id=command.id, status="done", detail=str(org.signed_length))]
     return [Reply(id=command.id, status="done")]

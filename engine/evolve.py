@@ -1,8 +1,9 @@
 """How events change state."""
 
+from holdgate.engine.audit import HASH_BYTES
 from holdgate.engine.state import Hold, OrgState, State
 from holdgate.schemas.commands import Reply
-from holdgate.schemas.events import Decided, Ended, Event, Held
+from holdgate.schemas.events import Checkpointed, Decided, Ended, Event, Final, Held
 
 ENDED_KEPT_MS = 24 * 3600 * 1000
 ENDED_KEPT_COUNT = 1000
@@ -17,6 +18,10 @@ def evolve(state: State, event: Event) -> State:
     while answered and next(iter(answered.values()))[0] < state.time:
         answered.popitem(last=False)
 
+    if isinstance(event, Final):
+        org = _org(state, event.request.agent.org)
+        org.chain_length = event.chain_position + len(event.chain) // HASH_BYTES - 2
+        org.chain_head = event.chain[-HASH_BYTES:].hex()
     match event:
         case Decided():
             reply = Reply(
@@ -33,6 +38,8 @@ def evolve(state: State, event: Event) -> State:
             _end(_org(state, event.request.agent.org), event)
             if event.command_id:
                 answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
+        case Checkpointed():
+            _org(state, event.org).signed_length = event.position
     return state
 
 

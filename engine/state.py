@@ -19,6 +19,9 @@ class OrgState:
     """Open holds, oldest first."""
     ended: OrderedDict[str, Ended] = field(default_factory=OrderedDict)
     """Holds that ended lately, oldest first."""
+    chain_length: int = 0
+    chain_head: str = "00" * 32
+    signed_length: int = 0
 
 
 @dataclass(slots=True)

@@ -15,6 +15,7 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from holdgate.schemas.binary import array_of, branches_of, reader_of, union_of
 from holdgate.schemas.verdicts import Shape
 
 Header = TypeVar("Header", bound=Shape)
@@ -46,6 +47,7 @@ class Codec(Generic[Header, Item]):
         self._header_schema = parse_schema(_derive(header, set()))
         defined = set()
         self._item_schema = parse_schema(_record("Item", {"item": [_derive(i, defined) for i in items]}))
+        self._read_header, self._read_items = reader_of(header), array_of(union_of(items))
 
     def encode_item(self, item: Item) -> bytes:
         """One item as an array block of its own, so that a batch can be closed by size."""
@@ -67,27 +69,33 @@ class Codec(Generic[Header, Item]):
         return self.join(header, map(self.encode_item, items))
 
     def decode(self, payload: bytes) -> tuple[Header, list[Item]]:
-        source = BytesIO(payload)
-        version = int.from_bytes(source.read(1))
+        version = int.from_bytes(payload[:1])
         if version > self.version:
             raise UndecodableError(
                 f"{self.name} format {version} is newer than this release reads ({self.version}): upgrade"
             )
         try:
-            record: Any = schemaless_reader(
-                source,
-                self._writer_schema(version),
-                None if version == self.version else self._schemas[self.version],
-                return_record_name=True,
-                return_record_name_override=True,
-            )
-            header, types = self._header.model_validate(record["header"]), self._items
-            if len(types) == 1:  # fastavro names the branch only where there is a choice
-                (only,) = types.values()
-                return header, [only.model_validate(value) for value in record["items"]]
-            return header, [types[name].model_validate(value) for name, value in record["items"]]
+            if version < self.version:
+                return self.resolve(payload)
+            header, at = self._read_header(payload, 1)
+            return header, self._read_items(payload, at)[0]
         except Exception as error:  # fastavro raises many kinds on damaged input
             raise UndecodableError(f"damaged {self.name} payload ({type(error).__name__})") from None
+
+    def resolve(self, payload: bytes) -> tuple[Header, list[Item]]:
+        """Decodes a payload of any released version, more slowly."""
+        record: Any = schemaless_reader(
+            BytesIO(payload[1:]),
+            self._writer_schema(payload[0]),
+            None if payload[0] == self.version else self._schemas[self.version],
+            return_record_name=True,
+            return_record_name_override=True,
+        )
+        header, types = self._header.model_validate(record["header"]), self._items
+        if len(types) == 1:  # fastavro names the branch only where there is a choice
+            (only,) = types.values()
+            return header, [only.model_validate(value) for value in record["items"]]
+        return header, [types[name].model_validate(value) for name, value in record["items"]]
 
     def _writer_schema(self, version: int) -> Any:
         if version not in self._schemas:
@@ -109,8 +117,8 @@ def _derive(annotation: Any, defined: set[str]) -> Any:
         return "string"  # not an enum, so that adding a value changes no schema
     if origin is list:
         return {"type": "array", "items": _derive(arguments[0], defined)}
-    if origin in (Union, UnionType):  # null first, as Avro wants of a null default
-        return [_derive(member, defined) for member in sorted(arguments, key=lambda m: m is not NoneType)]
+    if origin in (Union, UnionType):
+        return [_derive(member, defined) for member in branches_of(annotation)]
     if annotation in _PRIMITIVES:
         return _PRIMITIVES[annotation]
     model: type[BaseModel] = annotation

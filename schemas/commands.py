@@ -60,6 +60,10 @@ class Poll(Command):
     approval_ids: list[str]
 
 
+class Checkpoint(Command):
+    """Asks for the end of the org's audit chain to be signed. The reply's detail is its position."""
+
+
 class Origin(Shape):
     reply_to: str
     control_position: int
@@ -86,5 +90,7 @@ class Reply(Shape):
     redactions: list[Redaction] = []
 
 
-COMMANDS: Codec[Origin, Command] = Codec("commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll))
+COMMANDS: Codec[Origin, Command] = Codec(
+    "commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll, Checkpoint)
+)
 REPLIES: Codec[NoHeader, Reply] = Codec("replies", 1, NoHeader, (Reply,))

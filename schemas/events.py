@@ -58,6 +58,10 @@ class Final(Event):
     """The command that caused this, when that is not the request itself."""
     not_after: int = 0
     """Until when that command may be repeated."""
+    chain_position: int = 0
+    """Of its first row in the org's audit chain."""
+    chain: bytes = b""
+    """The hash before that row, then each row's own."""
 
 
 class Decided(Final):
@@ -81,11 +85,20 @@ class Ended(Final):
     note: bytes = b""
 
 
+class Checkpointed(Event):
+    """The worker signed the end of an org's audit chain."""
+
+    org: str
+    position: int
+    head: str
+    signature: bytes
+
+
 class Recorded(Shape):
     engine_version: str
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Claimed, Decided, Held, Ended)
+EVENT_TYPES: tuple[type[Event], ...] = (Claimed, Decided, Held, Ended, Checkpointed)
 EVENTS: Codec[Recorded, Event] = Codec("events", 1, Recorded, EVENT_TYPES)
 
 _KIND_BITS = {event_type: 1 << index for index, event_type in enumerate(EVENT_TYPES)}

@@ -21,6 +21,7 @@ from holdgate.streams.control import Control
 from holdgate.streams.log.chain import ChainBrokenError
 from holdgate.streams.log.interface import Log, LogUnavailableError
 from holdgate.streams.sealing import Keyring
+from holdgate.streams.signing import Signer
 from holdgate.streams.timers import Timers
 from holdgate.streams.writer import FencedError, Writer
 
@@ -69,7 +70,7 @@ class Decider:
         self._keyring = keyring
         self._reply = reply
         self._clock = clock
-        self._context = Context(control.policies, keyring.unseal)
+        self._context = Context(control.policies, keyring.unseal, Signer(keyring).sign)
         self._queue: deque[tuple[Origin, Command]] = deque()
         self._wake = asyncio.Event()
         self._needed = (0, 0)

@@ -5,3 +5,6 @@ from prometheus_client import Counter, Gauge
 OUTCOMES = Counter("holdgate_outcomes", "Requests ended, by outcome", ["outcome"])
 OPEN_HOLDS = Gauge("holdgate_open_holds", "Holds open in a partition that this process owns", ["partition"])
 COMMANDS_DROPPED = Counter("holdgate_commands_dropped", "Commands not carried out, by cause", ["cause"])
+AUDIT_CURRENT_TO = Gauge(
+    "holdgate_audit_current_to_seconds", "ClickHouse has every event before this Unix time"
+)

@@ -22,6 +22,7 @@ from holdgate.streams.master_key import MasterKeyError
 _FORMAT = b"\x01"
 _ID = slice(1, 9)
 _NONCE = slice(9, 21)
+_RETENTION_CHECK_S = 60
 _LASTING: tuple[KeyPurpose, ...] = ("digest", "signing", "secrets")
 
 
@@ -116,6 +117,12 @@ class Keyring:
         if expired:
             await self.sync()
         return len(expired)
+
+    async def keep_destroying(self, retention_ms: int) -> None:
+        while True:
+            with suppress(LogUnavailableError):
+                await self.destroy_data_keys(self._clock() - retention_ms)
+            await asyncio.sleep(_RETENTION_CHECK_S)
 
     def _seal(self, key_id: bytes, org: str, id: str, plain: bytes) -> bytes:
         nonce = os.urandom(12)

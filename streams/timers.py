@@ -1,13 +1,14 @@
-"""What time does to open holds: deadlines pass and leases lapse. Kept in memory and rebuilt on a claim."""
+"""What time brings: deadlines, lapsed leases and checkpoints. Kept in memory, and rebuilt on a claim."""
 
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from holdgate.engine.state import Hold, State
-from holdgate.schemas.commands import Abandon, Command, Expire
+from holdgate.schemas.commands import Abandon, Checkpoint, Command, Expire
 
 LEASE_MS = 15_000
+CHECKPOINT_MS = 60_000
 _SCAN_MS = 1000
 _PATIENCE_MS = 60_000
 
@@ -24,7 +25,8 @@ class Timers:
         """Every hold starts with a whole lease, so that its proxy has time to find the new owner."""
         self._leases: dict[str, _Lease] = {}
         self._deadlines: list[tuple[int, str]] = []
-        self._scanned_at = now
+        self._scanned_at = self._signed_at = now
+        self._state = state
         for org in state.orgs.values():
             for hold in org.holds.values():
                 self.opened(hold, now)
@@ -49,6 +51,11 @@ class Timers:
             _, id = heapq.heappop(self._deadlines)
             if id in self._leases:
                 yield Expire(id="", org=self._leases[id].org, not_after=not_after, approval_id=id)
+        if now - self._signed_at >= CHECKPOINT_MS:
+            self._signed_at = now
+            for name, org in self._state.orgs.items():
+                if org.signed_length < org.chain_length:
+                    yield Checkpoint(id="", org=name, not_after=not_after)
         if now - self._scanned_at < _SCAN_MS or log_reachable_ms < LEASE_MS:
             return
         self._scanned_at = now

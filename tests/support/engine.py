@@ -36,7 +36,7 @@ class Engine:
         self.state = State()
         self.events = []
         self.directory = Directory()
-        self.context = Context(PolicyBook(self.directory, {}), lambda org, id, sealed: sealed or None)
+        self.context = Context(PolicyBook(self.directory, {}), lambda org, id, sealed: sealed or None, bytes)
         self._ids = count(1)
         if policy is not None:
             self.set_policy(policy)
