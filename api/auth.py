@@ -44,6 +44,11 @@ class Caller:
             return org
         raise ApiError(400, "the platform admin has no org: name one with --org or ?org=")
 
+    def only_org(self, named: str | None, backend: Backend) -> str:
+        """Like `one_org`, but a platform admin need not name the only org that there is."""
+        orgs = self.orgs(named, backend)
+        return orgs[0] if len(orgs) == 1 else self.one_org(named)
+
     def orgs(self, named: str | None, backend: Backend) -> list[str]:
         org = self.reach(named)
         return [org] if org else list(backend.directory.orgs)

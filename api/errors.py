@@ -10,6 +10,7 @@ from holdgate.engine.directory import LockedError
 from holdgate.engine.policy import PolicyError
 from holdgate.engine.policybook import UnusablePolicyError
 from holdgate.schemas.problems import MEDIA_TYPE, Problem
+from holdgate.streams.clickhouse.database import AuditUnavailableError
 from holdgate.streams.clock import new_id
 from holdgate.streams.control import RecordTooLargeError
 from holdgate.streams.log.interface import LogUnavailableError
@@ -22,6 +23,7 @@ _STATUS: dict[type[Exception], int] = {
     RecordTooLargeError: 413,
     LogUnavailableError: 503,
     UnusablePolicyError: 503,
+    AuditUnavailableError: 503,
 }
 
 

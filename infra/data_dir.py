@@ -12,6 +12,7 @@ from holdgate.infra.errors import UserError
 
 ADMIN_TOKEN = "admin.token"
 MASTER_KEY = "master.key"
+AUDIT_KEY = "audit.pub"
 LOG = "log.sqlite"
 
 _RUNNING = "running"

@@ -26,7 +26,7 @@ def _largest_unit(units: dict[str, int]) -> Callable[[int], str]:
 def _http_url(text: str) -> str:
     parts = urlsplit(text.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError(f"{text!r} is not an http or https address")
+        raise ValueError("not an http or https address")
     return text.strip().rstrip("/")
 
 
@@ -97,6 +97,13 @@ class StorageSettings:
 @Parameter(name="*", negative="")
 @dataclass(frozen=True, kw_only=True)
 class Settings(StorageSettings):
+    clickhouse: Annotated[str | None, _URL, _NO_DEFAULT, _STORAGE] = None
+    """A server for the audit, as https://USER@HOST:PORT/DATABASE. Without it, ClickHouse is embedded."""
+    argument_retention: Annotated[int, _DURATION, _STORAGE] = 90 * 86_400_000
+    """After this, a day's keys are destroyed, and its arguments with them."""
+    audit_retention: Annotated[int | None, _DURATION, _NO_DEFAULT, _STORAGE] = None
+    """After this, rows leave ClickHouse. Default: never."""
+
     host: Annotated[str, _LISTENING] = "127.0.0.1"
     """The address to listen on."""
     proxy_port: Annotated[int, _PORT, _LISTENING] = 8451
@@ -104,7 +111,7 @@ class Settings(StorageSettings):
     api_port: Annotated[int, _PORT, _LISTENING] = 8452
     """For people and scripts."""
     worker_port: Annotated[int | None, _PORT, _LISTENING] = None
-    """Health and metrics of a worker that runs alone. Default: none."""
+    """Health and metrics of a worker or projector that runs alone. Default: none."""
     tls_cert: Annotated[Path | None, _LISTENING] = None
     """Serve HTTPS with this certificate chain."""
     tls_key: Annotated[Path | None, _LISTENING] = None

@@ -65,7 +65,7 @@ async def stream_approvals(
     """Each registration, decision and expiry in order, as server-sent events."""
     orgs, named = backend.directory.orgs, caller.reach(org)
     if not named and backend.services.log.partitions > 1:
-        named = next(iter(orgs)) if len(orgs) == 1 else caller.one_org(org)
+        named = caller.only_org(org, backend)
     if named and named not in orgs:
         raise ApiError(404, f"no such org: {named}")
     await backend.view.current(caller.orgs(named, backend))

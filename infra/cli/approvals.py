@@ -1,7 +1,6 @@
 """`holdgate approvals`."""
 
 import json
-import sys
 import time
 from collections.abc import Iterator
 from http.client import HTTPException
@@ -30,11 +29,7 @@ def list_approvals(
     *, org: str | None = None, status: Status | None = None, limit: int = 100, client: Client = LOCAL
 ) -> None:
     """List the open approvals, then those that ended lately."""
-    page = client.call("GET", "/approvals", org=org, status=status, limit=min(limit, 1000))
-    while page["next"] and len(page["items"]) < limit:
-        rest = min(limit - len(page["items"]), 1000)
-        more = client.call("GET", "/approvals", org=org, status=status, limit=rest, cursor=page["next"])
-        page = {"items": page["items"] + more["items"], "next": more["next"]}
+    page = client.pages("/approvals", limit, org=org, status=status)
     if client.printed(page):
         return
     rows = (
@@ -49,8 +44,6 @@ def list_approvals(
         for a in page["items"]
     )
     print_table(("ID", "STATUS", "AGENT", "CALL", "REASON", "DEADLINE"), rows, empty="No approvals.")
-    if page["next"]:
-        print("There are more: see --limit.", file=sys.stderr)
 
 
 @app.command

@@ -3,6 +3,7 @@
 import json
 import os
 import ssl
+import sys
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
@@ -58,6 +59,17 @@ class Client:
                 raise UserError(
                     f"{self.address()} did not answer with JSON: is that the API's port?"
                 ) from None
+
+    def pages(self, path: str, limit: int, **query: Any) -> Any:
+        """Up to `limit` items, over as many pages as that takes."""
+        page = self.call("GET", path, limit=min(limit, 1000), **query)
+        items = page["items"]
+        while page["next"] and len(items) < limit:
+            page = self.call("GET", path, limit=min(limit - len(items), 1000), cursor=page["next"], **query)
+            items += page["items"]
+        if page["next"] and not self.json:
+            print(f"Showing the first {len(items)}: see --limit.", file=sys.stderr)
+        return {"items": items, "next": page["next"]}
 
     def printed(self, answer: Any) -> bool:
         """Prints the answer if JSON was asked for."""

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from holdgate.infra import data_dir
 from holdgate.infra.cli.output import say
+from holdgate.infra.errors import UserError
 from holdgate.infra.settings import Settings, StorageSettings
 
 _DEFAULTS = Settings()
@@ -16,15 +17,21 @@ def up(*, settings: Settings = _DEFAULTS) -> None:
     """Run every role in one process, setting everything up on the first start."""
     from holdgate.infra.server.run import run_node
 
-    run_node(settings, ("llmproxy", "api", "worker"), set_up=True)
+    run_node(settings, ("llmproxy", "api", "worker", "projector"), set_up=True)
 
 
-def serve(role: Literal["llmproxy", "api", "worker"], /, *, settings: Settings = _DEFAULTS) -> None:
+def serve(
+    role: Literal["llmproxy", "api", "worker", "projector"], /, *, settings: Settings = _DEFAULTS
+) -> None:
     """Run one role over Kafka. Start any number of copies, after `holdgate init`."""
     from holdgate.infra.server.run import run_node
     from holdgate.infra.server.storage import kafka_config
 
     kafka_config(settings)
+    if role == "projector" and not settings.clickhouse:
+        raise UserError(
+            "`serve projector` needs --clickhouse URL. Without a server, each API keeps its own audit"
+        )
     run_node(settings, (role,), set_up=False)
 
 

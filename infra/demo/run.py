@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from holdgate.infra.demo.model import scripted_model
+from holdgate.infra.demo.record import show_record
 from holdgate.infra.demo.responses import ROUTES, ToolCall, build_request
 from holdgate.infra.demo.server import HOLDGATE, DemoError, Server, running_server
 
@@ -64,6 +65,7 @@ async def _run(server_args: list[str], scratch: Path) -> None:
                 Text.assemble("  the model calls ", (f"{call.name} {json.dumps(call.arguments)}", "cyan"))
             )
             await story.ask(prompt)
+        await show_record(server, story.org, _console)
         _console.print("\nTo gate your own agent, run `holdgate up` and change the agent's base URL and key.")
 
 
@@ -82,6 +84,7 @@ def _show(outcome: str, explanation: str) -> None:
 @dataclass(frozen=True)
 class _Story:
     server: Server
+    org: str
     agent_key: str
     operator_key: str
     operator_key_file: Path
@@ -158,6 +161,7 @@ async def _set_up(server: Server, scratch: Path) -> _Story:
     await server.api(admin, "PUT", f"/policy?org={org}", json=POLICY)
     story = _Story(
         server,
+        org,
         await new_key("agent", "billing-bot"),
         await new_key("operator", "you"),
         scratch / "operator.token",

@@ -17,6 +17,7 @@ from holdgate.streams.log.kafka_config import KafkaConfig
 from holdgate.streams.master_key import new_master_key, read_master_keys, write_master_keys, write_private
 from holdgate.streams.plugins import installed_plugins
 from holdgate.streams.sealing import Keyring
+from holdgate.streams.signing import Signer
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,8 @@ async def _set_up(settings: StorageSettings, storage: Storage) -> None:
         data_dir.prepare(settings.master_key_path.parent)
         write_master_keys(settings.master_key_path, [new_master_key()])
     await storage.keyring.make_lasting_keys()
+
+    (settings.directory / data_dir.AUDIT_KEY).write_text(Signer(storage.keyring).public_key + "\n")
 
     token_file = settings.directory / data_dir.ADMIN_TOKEN
     if not token_file.exists():

@@ -1,5 +1,6 @@
 """A Holdgate deployment made of real processes."""
 
+import asyncio
 import os
 import secrets
 import shutil
@@ -13,7 +14,11 @@ import httpx
 from holdgate.infra.demo.model import upstream_variables
 from holdgate.infra.demo.server import HOLDGATE
 from holdgate.infra.kafka.ports import free_port
+from holdgate.infra.server.storage import open_storage
+from holdgate.infra.settings import StorageSettings
+from tests.support import clickhouse
 from tests.support.org import Org, bearer
+from tests.support.stored import clickhouse_bytes, topic_bytes
 from tests.support.waiting import eventually
 
 ROLES = ("worker", "api", "llmproxy")
@@ -36,13 +41,17 @@ class Gate:
         self.roles = roles or (ROLES if kafka else ("up",))
         self.home = Path(tempfile.mkdtemp(prefix="holdgate-test-"))
         self.data_dir = self.home / "data"
-        self.ports = {role: free_port() for role in ROLES}
+        self.ports = {role: free_port() for role in (*ROLES, "projector")}
         self.proxy_url, self.api_url = self.url("llmproxy"), self.url("api")
         self.variables = {**upstream_variables(provider.url), **(variables or {})}
         self.log_flags = {"data_dir": self.data_dir}
         if kafka:
             self.log_flags |= {"kafka": kafka, "topic_prefix": f"test-{secrets.token_hex(4)}"}
         self.flags = flags
+        if clickhouse.SERVER:
+            self.flags = {"clickhouse": f"{clickhouse.SERVER}/{clickhouse.fresh_name()}", **flags}
+            if "api" in self.roles:
+                self.roles = (*self.roles, "projector")
         self.processes = {}
         self.http = httpx.Client(
             trust_env=False, timeout=40, limits=httpx.Limits(max_keepalive_connections=0)
@@ -71,12 +80,12 @@ class Gate:
 
     def command(self, role):
         ports = {"proxy_port": self.ports["llmproxy"], "api_port": self.ports["api"]}
-        if role == "worker":
-            ports = {"worker_port": self.ports["worker"]}
+        if role in ("worker", "projector"):
+            ports = {"worker_port": self.ports[role]}
         words = ["up"] if role == "up" else ["serve", role]
         return [*words, *_as_arguments(self.log_flags | ports | self.flags)]
 
-    def start(self, *roles):
+    def start(self, *roles, wait=True):
         """Starts these roles, or all, and waits until they are ready."""
         for role in roles or self.roles:
             with (self.home / f"{role}.log").open("ab") as log:
@@ -88,7 +97,8 @@ class Gate:
                     stdout=log,
                     stderr=log,
                 )
-        self.wait_ready(*roles)
+        if wait:
+            self.wait_ready(*roles)
 
     def wait_ready(self, *roles):
         try:
@@ -150,6 +160,25 @@ class Gate:
         assert (done.returncode == 0) == succeeds, f"exit {done.returncode}\n{done.stdout}{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
         return done
+
+    def stored_bytes(self):
+        """Stops the gate, and gives all that is in its log, in ClickHouse and in any file that it wrote."""
+        self.stop()
+        audit = self.flags.get("clickhouse") or next(self.data_dir.glob("audit/*/1"))
+        return {
+            "log": asyncio.run(topic_bytes(StorageSettings(**self.log_flags))),
+            "clickhouse": clickhouse_bytes(audit),
+            "files": b"".join(file.read_bytes() for file in self.home.rglob("*") if file.is_file()),
+        }
+
+    def destroy_data_keys(self):
+        """As if their retention had passed."""
+
+        async def destroy():
+            async with open_storage(StorageSettings(**self.log_flags)) as storage:
+                assert await storage.keyring.destroy_data_keys(2**62)
+
+        asyncio.run(destroy())
 
     def new_key(self, role, org, name, **fields):
         return self.api(

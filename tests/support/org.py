@@ -86,6 +86,15 @@ class Org:
     def approvals(self, **filters):
         return self.gate.api("GET", "/approvals", self.operator, params=filters, expect=200).json()["items"]
 
+    def audit(self, count, **filters):
+        """The audit's items, once there are that many."""
+
+        def reached():
+            page = self.gate.api("GET", "/audit", self.auditor, params=filters)
+            return page.is_success and len(page.json()["items"]) >= count and page.json()["items"]
+
+        return eventually(reached, f"{count} audit rows")
+
     def pending(self, count):
         def reached():
             approvals = self.approvals(status="pending")

@@ -1,0 +1,186 @@
+"""Reading the audit. Every query starts from a Selection, and so is bound to one org."""
+
+from collections import Counter
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from holdgate.engine.audit import Row
+from holdgate.engine.verification import Linked
+from holdgate.streams.clickhouse.database import Database
+from holdgate.streams.clock import DAY_MS
+
+FILTERS = (
+    "id",
+    "agent",
+    "group",
+    "tool",
+    "type",
+    "verdict",
+    "outcome",
+    "inspector",
+    "rule",
+    "decided_by",
+    "via",
+)
+
+_EXPORT_ROWS = 5000
+_TOP = 20
+_HOUR_MS = DAY_MS // 24
+_LINKED = ", ".join(
+    f"toUnixTimestamp64Milli({name})" if name in ("time", "ended_at") else f"`{name}`"
+    for name in (*Row._fields, "previous", "hash")
+)
+
+
+class PageKey(NamedTuple):
+    time: int
+    id: str
+    call: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    org: str
+    since: int | None = None
+    until: int | None = None
+    equal: Mapping[str, str] = field(default_factory=dict)
+    """Values that the columns in FILTERS must have."""
+    ended_since: int = 0
+    """Retention. ClickHouse drops expired rows only when it merges."""
+
+    def where(self, time_column: str = "time") -> tuple[str, dict[str, Any]]:
+        terms = [
+            "org = {org:String}",
+            *(f"`{name}` = {{{name}:String}}" for name in FILTERS if name in self.equal),
+        ]
+        if self.since is not None:
+            terms.append(f"{time_column} >= {_instant('since')}")
+        if self.until is not None:
+            terms.append(f"{time_column} < {_instant('until')}")
+        if self.ended_since:
+            terms.append(f"greatest(time, ended_at) >= {_instant('ended_since')}")
+        bounds = {"since": self.since or 0, "until": self.until or 0, "ended_since": self.ended_since}
+        return " AND ".join(terms), {**self.equal, "org": self.org, **bounds}
+
+
+def _instant(parameter: str) -> str:
+    return f"fromUnixTimestamp64Milli({{{parameter}:Int64}}, 'UTC')"
+
+
+def _linked(values: tuple[Any, ...], checkpoint: str = "") -> Linked:
+    return Linked(Row(*values[:-2]), values[-2], values[-1], checkpoint)
+
+
+async def page(database: Database, selection: Selection, before: PageKey | None, limit: int) -> list[Linked]:
+    """Newest first. FINAL cannot read backwards, so a plain read first finds how far back the page reaches."""
+    where, values = selection.where()
+    if before:
+        at = _instant("at")
+        where += f" AND time <= {at} AND (time < {at} OR (id, call) < ({{at_id:String}}, {{at_call:Int64}}))"
+        values |= {"at": before.time, "at_id": before.id, "at_call": before.call}
+    reach = 2 * limit
+    while True:
+        floor = await database.query(
+            f"SELECT toUnixTimestamp64Milli(time) FROM call_rows WHERE {where} "
+            f"ORDER BY time DESC LIMIT 1 OFFSET {reach}",
+            **values,
+        )
+        found = await database.query(
+            f"SELECT {_LINKED} FROM call_rows FINAL WHERE {where} AND time >= {_instant('floor')} "
+            f"ORDER BY time DESC, id DESC, call DESC LIMIT {limit}",
+            **values,
+            floor=floor[0][0] if floor else 0,
+        )
+        if len(found) == limit or not floor:
+            return [_linked(row) for row in found]
+        reach *= 16
+
+
+async def statistics(database: Database, selection: Selection) -> dict[str, Any]:
+    where, values = selection.where()
+    source = f"FROM call_rows FINAL WHERE {where}"
+    hours = await database.query(
+        "SELECT toUnixTimestamp(toStartOfHour(time)) AS hour, outcome, verdict, via, count(), "
+        f"countIf(held AND call = 0) {source} GROUP BY ALL ORDER BY hour",
+        **values,
+    )
+    named = await database.query(
+        f"SELECT grouping(tool) AS by_rule, tool, inspector, rule, count() AS calls {source} "
+        f"GROUP BY GROUPING SETS ((tool), (inspector, rule)) "
+        f"ORDER BY calls DESC, tool, inspector, rule LIMIT {_TOP} BY by_rule",
+        **values,
+    )
+    ((waits,),) = await database.query(
+        "SELECT quantilesExact(0.5, 0.95)(dateDiff('millisecond', time, ended_at)) FROM "
+        f"(SELECT DISTINCT id, time, ended_at FROM call_rows WHERE {where} AND via = 'operator')",
+        **values,
+    )
+    span_ms = (hours[-1][0] - hours[0][0]) * 1000 if hours else 0
+    step_ms = _HOUR_MS if span_ms <= 3 * DAY_MS else DAY_MS
+    outcomes: Counter[str] = Counter()
+    verdicts: Counter[str] = Counter()
+    vias: Counter[str] = Counter()
+    series: dict[int, Counter[str]] = {}
+    for hour, outcome, verdict, via, calls, _ in hours:
+        outcomes[outcome] += calls
+        verdicts[verdict] += calls
+        vias[via] += calls
+        series.setdefault(hour * 1000 // step_ms * step_ms, Counter())[outcome] += calls
+    return {
+        "calls": outcomes.total(),
+        "approvals": sum(row[-1] for row in hours),
+        "outcomes": outcomes,
+        "verdicts": {verdict: calls for verdict, calls in verdicts.items() if verdict},
+        "via": {via: calls for via, calls in vias.items() if via},
+        "tools": [
+            {"tool": tool, "calls": calls} for by_rule, tool, _, _, calls in named if not by_rule and tool
+        ],
+        "rules": [
+            {"inspector": i, "rule": rule, "calls": calls}
+            for by_rule, _, i, rule, calls in named
+            if by_rule and i
+        ],
+        "decision_ms": dict(zip(("median", "p95"), waits, strict=True)) if vias["operator"] else None,
+        "step_ms": step_ms,
+        "series": [{"time": time, "outcomes": counts} for time, counts in series.items()],
+    }
+
+
+async def chain_span(database: Database, selection: Selection, through: int) -> range:
+    """The positions of the rows that ended in the selection's time. Rows end in the order of the chain."""
+    where, values = selection.where("ended_at")
+    ((first, last),) = await database.query(
+        f"SELECT min(position), max(position) FROM call_rows WHERE {where} AND position BETWEEN 1 AND {through}",
+        **values,
+    )
+    return range(first, last + 1) if last else range(0)
+
+
+async def next_checkpoint(database: Database, org: str, position: int) -> int:
+    """The first signed position at or after that one, or zero."""
+    ((found,),) = await database.query(
+        "SELECT min(position) FROM checkpoint_rows WHERE org = {org:String} AND position >= {at:UInt64}",
+        org=org,
+        at=position,
+    )
+    return int(found)
+
+
+async def chain_rows(
+    database: Database, selection: Selection, span: range
+) -> AsyncGenerator[list[Linked], None]:
+    where, values = selection.where("ended_at")
+    for start in span[::_EXPORT_ROWS]:
+        between = f"position BETWEEN {start} AND {min(start + _EXPORT_ROWS, span.stop) - 1}"
+        rows = await database.query(
+            f"SELECT {_LINKED} FROM call_rows FINAL WHERE {where} AND {between} ORDER BY position", **values
+        )
+        signatures = dict(
+            await database.query(
+                f"SELECT position, signature FROM checkpoints WHERE org = {{org:String}} AND {between}",
+                org=selection.org,
+            )
+        )
+        position = Row._fields.index("position")
+        yield [_linked(row, signatures.get(row[position], "")) for row in rows]

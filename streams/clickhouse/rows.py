@@ -1,0 +1,76 @@
+"""Which rows each event and control change becomes. Nothing sealed is ever among them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from holdgate.engine.audit import HASH_BYTES, Row, final_rows, pending_rows
+from holdgate.schemas.control import Authorship, Change, PolicyWritten
+from holdgate.schemas.events import Checkpointed, Ended, Event, Final, Held
+
+# As sent. The server converts them to the tables' own types, which is cheaper than doing so here.
+_TIME = "DateTime64(3, 'UTC')"
+_NOT_TEXT = {
+    "call": "UInt32",
+    "position": "UInt64",
+    "policy_version": "UInt64",
+    "time": _TIME,
+    "ended_at": _TIME,
+}
+
+COLUMNS: dict[str, dict[str, str]] = {
+    "call_rows": {name: _NOT_TEXT.get(name, "String") for name in (*Row._fields, "previous", "hash")}
+    | {"held": "Bool", "revision": "UInt8"},
+    "checkpoint_rows": {
+        "org": "String",
+        "position": "UInt64",
+        "time": _TIME,
+        "hash": "String",
+        "signature": "String",
+    },
+    "policy_rows": {"version": "UInt64", "time": _TIME, "locked": "Bool", "baseline": "Bool"}
+    | dict.fromkeys(("org", "group", "agent", "written_by", "document"), "String"),
+}
+
+_PENDING, _FINAL = 1, 255
+"""The higher revision stands, so a pending row that is delivered again cannot undo an ending."""
+
+
+class Rows:
+    def __init__(self) -> None:
+        self.by_table: dict[str, list[Sequence[Any]]] = defaultdict(list)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.by_table.values()))
+
+    def add_event(self, event: Event) -> None:
+        if isinstance(event, Final):
+            rows, hashes, width = self.by_table["call_rows"], event.chain.hex(), 2 * HASH_BYTES
+            for row in final_rows(event, event.chain_position):
+                at = width * (row.call + 1)
+                rows.append(
+                    (*row, hashes[at - width : at], hashes[at : at + width], isinstance(event, Ended), _FINAL)
+                )
+        elif isinstance(event, Held):
+            self.by_table["call_rows"] += [(*row, "", "", True, _PENDING) for row in pending_rows(event)]
+        elif isinstance(event, Checkpointed):
+            self.by_table["checkpoint_rows"].append(
+                (event.org, event.position, event.at, event.head, event.signature.hex())
+            )
+
+    def add_change(self, version: int, authorship: Authorship, change: Change) -> None:
+        if isinstance(change, PolicyWritten):
+            scope = change.scope
+            self.by_table["policy_rows"].append(
+                (
+                    version,
+                    authorship.at,
+                    change.lock,
+                    change.baseline,
+                    scope.org,
+                    scope.group,
+                    scope.agent,
+                    authorship.by,
+                    change.document or "",
+                )
+            )

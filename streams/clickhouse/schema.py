@@ -1,0 +1,94 @@
+"""Keeping the tables as this release needs them: migrations, retention, rebuilds and tenants' access."""
+
+import re
+from hashlib import sha256
+from importlib import resources
+
+from holdgate.streams.clickhouse.database import AuditUnavailableError, Database
+from holdgate.streams.clock import new_id
+
+DATA_TABLES = ("call_rows", "checkpoint_rows", "policy_rows")
+VIEWS = ("calls", "approvals", "rule_hits", "policy_changes", "checkpoints")
+
+
+def migrations() -> dict[int, list[str]]:
+    """Each statement can be run again, so an interrupted migration simply starts over."""
+    files = (resources.files(__package__) / "migrations").iterdir()
+    return {
+        int(file.name[:4]): [statement for statement in file.read_text().split(";\n") if statement.strip()]
+        for file in sorted(files, key=lambda file: file.name)
+        if file.name.endswith(".sql")
+    }
+
+
+async def migrate(database: Database) -> None:
+    await database.create()
+    await database.command(
+        "CREATE TABLE IF NOT EXISTS migrations (number UInt32) ENGINE = ReplacingMergeTree ORDER BY number"
+    )
+    applied, known = (
+        {number for (number,) in await database.query("SELECT number FROM migrations")},
+        migrations(),
+    )
+    if applied - known.keys():
+        raise AuditUnavailableError(
+            f"the audit's tables are at migration {max(applied)}, newer than this release: upgrade"
+        )
+    for number in sorted(known.keys() - applied):
+        for statement in known[number]:
+            await database.command(statement)
+        await database.insert("migrations", {"number": "UInt32"}, [(number,)])
+
+
+async def set_retention(database: Database, retention_ms: int | None) -> None:
+    """Rows go in the order in which they ended, so that what remains of a chain is whole."""
+    ((definition,),) = await database.query(
+        "SELECT engine_full FROM system.tables WHERE database = currentDatabase() AND name = 'call_rows'"
+    )
+    found = re.search(r"TTL .*toIntervalSecond\((\d+)\)", definition)
+    seconds = retention_ms and max(1, retention_ms // 1000)
+    if seconds and not (found and int(found[1]) == seconds):
+        await database.command(
+            f"ALTER TABLE call_rows MODIFY TTL toDateTime(greatest(time, ended_at)) + toIntervalSecond({seconds})"
+        )
+    elif found and not seconds:
+        await database.command("ALTER TABLE call_rows REMOVE TTL")
+
+
+async def generation(database: Database) -> str:
+    while not (
+        latest := await database.query("SELECT id FROM generations ORDER BY started DESC, id LIMIT 1")
+    ):
+        await _start_generation(database)
+    return str(latest[0][0])
+
+
+async def empty(database: Database) -> None:
+    """Every projector then starts again from the beginning of the log."""
+    await migrate(database)
+    for table in (*DATA_TABLES, "cursors"):
+        await database.command(f"TRUNCATE TABLE {table}")
+        await _start_generation(database)  # after each, so that an interruption leaves no hole
+
+
+async def _start_generation(database: Database) -> None:
+    await database.insert("generations", {"id": "String"}, [(new_id(),)])
+
+
+def tenant_sql(database: str, org: str) -> str:
+    """The role and row policies that let an org's auditors query a server directly."""
+    plain = re.sub(r"[^a-z0-9]", "_", org.lower())
+    role = f"holdgate_{plain}_auditor" + ("" if plain == org else f"_{sha256(org.encode()).hexdigest()[:8]}")
+    schema, value = _quoted(database, "`"), _quoted(org, "'")
+    statements = [f"CREATE ROLE IF NOT EXISTS {role}"]
+    for table in DATA_TABLES:
+        visible = f"org IN ({value}, '')" if table == "policy_rows" else f"org = {value}"
+        statements.append(
+            f"CREATE ROW POLICY OR REPLACE {role} ON {schema}.{table} FOR SELECT USING {visible} TO {role}"
+        )
+    statements += [f"GRANT SELECT ON {schema}.{name} TO {role}" for name in (*DATA_TABLES, *VIEWS)]
+    return "".join(f"{statement};\n" for statement in statements)
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + text.replace("\\", "\\\\").replace(quote, "\\" + quote) + quote

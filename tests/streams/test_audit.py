@@ -1,0 +1,170 @@
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from holdgate.schemas.commands import Checkpoint, Refuse
+from holdgate.streams.clickhouse import projector as projector_module
+from holdgate.streams.clickhouse import queries, schema
+from holdgate.streams.clickhouse.database import AuditUnavailableError
+from holdgate.streams.clickhouse.projector import Projector
+from holdgate.streams.clickhouse.queries import PageKey, Selection
+from holdgate.streams.clock import DAY_MS
+from tests.support.clickhouse import fresh_database
+from tests.support.cluster import Cluster, fresh_log
+from tests.support.engine import BOT, call
+from tests.support.org import PAYMENTS
+
+SMALL, LARGE = call("transfer_usd", amount=5), call("transfer_usd", amount=5000)
+WATCHING = {"name": "trial", "mode": "shadow", "rules": [{"tool": "transfer_*", "verdict": "reject"}]}
+OUTCOMES = {"allowed": 12, "approved": 2, "denied": 1, "pending": 1, "rejected": 1, "refused": 1}
+
+
+@pytest.fixture
+async def database():
+    database = fresh_database()
+    yield database
+    await database.close()
+
+
+async def make_traffic(cluster):
+    await cluster.set_policy({"inspectors": [*PAYMENTS["inspectors"], WATCHING]})
+    decider = await cluster.decider()
+
+    async def inspect(*calls):
+        return await cluster.ask(decider, await cluster.inspection(*calls))
+
+    for _ in range(4):
+        await inspect(SMALL, SMALL, SMALL)
+    await cluster.ask(decider, cluster.resolution(await inspect(SMALL, LARGE)))
+    await cluster.ask(decider, cluster.resolution(await inspect(LARGE), approve=False, by="omar"))
+    await inspect(LARGE)
+    await inspect(call("delete_user"))
+    await cluster.ask(
+        decider, cluster.command(Refuse, agent=BOT, source="chat", fault="unreadable", detail="cut off")
+    )
+    await cluster.ask(decider, cluster.command(Checkpoint))
+    await cluster.stop()
+
+
+@pytest.fixture
+async def recorded(tmp_path, database):
+    """One log is enough for what happens after projection."""
+    async with fresh_log(tmp_path) as log:
+        cluster = await Cluster(log).set_up(PAYMENTS)
+        await make_traffic(cluster)
+        await Projector(log, database).catch_up()
+        yield cluster
+
+
+async def outcomes(database):
+    return dict(await database.query("SELECT outcome, count() FROM calls GROUP BY outcome"))
+
+
+async def test_counts_are_exact_whichever_insert_fails(cluster, database, monkeypatch):
+    """A failure after the rows and before the cursor is what a kill leaves; one before both is an outage."""
+    await make_traffic(cluster)
+    await schema.migrate(database)
+    await database.command("SYSTEM STOP MERGES call_rows")
+    monkeypatch.setattr(projector_module, "_BATCH_ROWS", 5)
+    insert = database.insert
+    for failing in ("call_rows", "cursors", "cursors", "checkpoint_rows"):
+
+        async def unless_failing(table, *rest, failing=failing):
+            if table == failing:
+                raise AuditUnavailableError("down")
+            await insert(table, *rest)
+
+        monkeypatch.setattr(database, "insert", unless_failing)
+        with pytest.raises(AuditUnavailableError):
+            await Projector(cluster.log, database).catch_up()
+    monkeypatch.undo()
+    await Projector(cluster.log, database).catch_up()
+    assert await outcomes(database) == OUTCOMES
+    assert (await database.query("SELECT count() FROM call_rows"))[0][0] > sum(OUTCOMES.values())
+
+
+async def test_a_pending_row_delivered_again_does_not_undo_its_ending(recorded, database):
+    await database.command(
+        "INSERT INTO call_rows SELECT * REPLACE ('pending' AS outcome, 1 AS revision) FROM call_rows"
+    )
+    assert await outcomes(database) == OUTCOMES
+
+
+async def test_a_running_projector_recovers_from_a_rebuild_and_from_a_dropped_database(recorded, database):
+    projector = Projector(recorded.log, database)
+    await projector.catch_up()
+    await schema.empty(database)
+    assert await outcomes(database) == {}
+    await projector.catch_up()
+    assert await outcomes(database) == OUTCOMES
+
+    await database.command(f"DROP DATABASE {database.name} SYNC")
+    await projector.round()
+    assert projector.troubles()
+    await projector.round()
+    assert (projector.troubles(), await outcomes(database)) == ([], OUTCOMES)
+
+
+@pytest.mark.parametrize(
+    ("equal", "count"), [({}, 18), ({"outcome": "pending"}, 1), ({"tool": "x' OR '1'='1"}, 0)]
+)
+async def test_pages_hold_each_row_once_newest_first(recorded, database, equal, count):
+    rows, before = [], None
+    while found := await queries.page(database, Selection("acme", equal=equal), before, 2):
+        rows += [linked.row for linked in found]
+        before = PageKey(rows[-1].time, rows[-1].id, rows[-1].call)
+    keys = [(row.time, row.id, row.call) for row in rows]
+    assert keys == sorted(set(keys), reverse=True)
+    assert len(rows) == count
+
+
+async def test_statistics(recorded, database):
+    stats = await queries.statistics(database, Selection("acme"))
+    assert (stats["calls"], stats["approvals"], stats["outcomes"]) == (18, 3, OUTCOMES)
+    assert stats["tools"] == [{"tool": "transfer_usd", "calls": 16}, {"tool": "delete_user", "calls": 1}]
+    assert stats["rules"][0] == {"inspector": "payments", "rule": "#1", "calls": 3}
+    assert sum((point["outcomes"] for point in stats["series"]), Counter()) == OUTCOMES
+    assert (await queries.statistics(database, Selection("globex")))["calls"] == 0
+
+
+async def test_retention_removes_only_old_rows(recorded, database):
+    await database.command(
+        "INSERT INTO call_rows SELECT * REPLACE (time - INTERVAL 40 DAY AS time, "
+        "ended_at - INTERVAL 40 DAY AS ended_at) FROM call_rows WHERE outcome = 'allowed'"
+    )
+    assert (await outcomes(database))["allowed"] == 24
+    retained = Selection("acme", ended_since=recorded.now() - 30 * DAY_MS)
+    assert (await queries.statistics(database, retained))["outcomes"] == OUTCOMES
+    await schema.set_retention(database, 30 * DAY_MS)
+    await database.command("OPTIMIZE TABLE call_rows FINAL")
+    assert await outcomes(database) == OUTCOMES
+    await schema.set_retention(database, None)
+    assert "TTL" not in (await database.query("SHOW CREATE TABLE call_rows"))[0][0]
+
+
+async def test_migrations_can_run_again_and_newer_tables_are_refused(recorded, database):
+    await database.command("TRUNCATE TABLE migrations")
+    await schema.migrate(database)
+    assert await outcomes(database) == OUTCOMES
+    await database.insert("migrations", {"number": "UInt32"}, [(9999,)])
+    with pytest.raises(AuditUnavailableError, match="newer than this release"):
+        await schema.migrate(database)
+
+
+async def test_the_auditors_queries_in_the_manual(recorded, database):
+    page = (Path(__file__).parents[2] / "docs" / "audit.md").read_text()
+    results = [await database.query(sql.rstrip(";\n")) for sql in re.findall(r"```sql\n(.*?)```", page, re.S)]
+    assert [len(rows) for rows in results] == [1, 1, 1, 1, 2, 3, 1, 2, 1, 1]
+    assert results[0][0][1:5] == ("olga", "bot", ["transfer_usd"], 3)
+    assert results[-1] == [(17, 17, 17)]
+
+
+async def test_the_tenants_sql_parses_whatever_the_orgs_name(recorded, database):
+    statements = schema.tenant_sql("holdgate", "o'; DROP TABLE x; --\\").removesuffix(";\n").split(";\n")
+    parsed = [
+        (await database.query("SELECT formatQuerySingleLine({s:String})", s=s))[0][0] for s in statements
+    ]
+    assert [text.split()[0] for text in parsed] == ["CREATE"] * 4 + ["GRANT"] * (len(parsed) - 4)
+    assert "org = 'o\\'; DROP TABLE x; --\\\\'" in parsed[1]
