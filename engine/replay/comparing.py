@@ -86,10 +86,10 @@ class Comparer(Tally):
         worst: Verdict = "allow"
         compared = list(zip(findings.calls, request.rulings, evaluation.rulings, strict=True))
         for call, before, after in compared:
-            if SEVERITY[before.verdict] > SEVERITY[worst]:
-                worst = before.verdict
-            if before.verdict != after.verdict:
-                self._transitions[before.verdict, after.verdict] += 1
+            if SEVERITY[recorded := before.verdict] > SEVERITY[worst]:
+                worst = recorded
+            if recorded != after.verdict:
+                self._transitions[recorded, after.verdict] += 1
                 self._list(request, call, before, after)
         asked = self._asked.setdefault(request.at // _DAY_MS, [0, 0])
         asked[0] += worst in ASKING

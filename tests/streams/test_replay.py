@@ -2,11 +2,13 @@
 
 import asyncio
 import secrets
+import socket
+import subprocess
 
 import pytest
 
 from holdgate.engine.replay.plan import Plan, ReplayError
-from holdgate.infra.server.replay_process import replay_in_child
+from holdgate.infra.server.replay_process import COMMAND, Order, replay_in_child
 from holdgate.infra.server.storage import open_storage
 from holdgate.infra.settings import StorageSettings
 from holdgate.schemas.control import PolicyWritten, Scope
@@ -84,3 +86,12 @@ async def test_calls_under_a_destroyed_key_are_unreadable(settings, storage):
     report = await run(storage)
     assert 0 < old < history.calls.total()
     assert (report.unreadable, report.calls, report.mismatches) == (old, history.calls.total() - old, 0)
+
+
+def test_a_child_ends_when_its_server_does(tmp_path):
+    """Its brokers never answer, so left to itself it would go on waiting and then report that."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = StorageSettings(data_dir=tmp_path, kafka=f"127.0.0.1:{silent.getsockname()[1]}")
+        order = Order(storage=settings, plan=Plan()).line()
+        child = subprocess.run(COMMAND, input=order, capture_output=True, timeout=30)
+    assert (child.returncode, child.stdout, child.stderr) == (1, b"", b"")
