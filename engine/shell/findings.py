@@ -1,0 +1,58 @@
+"""What has been learnt about one call."""
+
+from typing import Literal, NamedTuple
+
+Floor = Literal["", "destructive", "tamper", "uninstall"]
+
+_SEVERITY: tuple[Floor, ...] = ("", "tamper", "uninstall", "destructive")
+
+
+class Part(NamedTuple):
+    """One thing that a call does. Rules match its type."""
+
+    type: str
+    read: bool
+    unknown: bool = False
+    """It could run anything, so its type is that of the whole shell."""
+
+
+class Findings:
+    """Only ever grows. Every `why` is a fixed phrase, or holds a name from our own tables."""
+
+    def __init__(self) -> None:
+        self.parts: dict[str, Part] = {}
+        self.floor: Floor = ""
+        self.floor_why = ""
+        self.objections: dict[str, None] = {}
+        """Why the call is not a read, in the order found."""
+        self.sensitive = self.opaque = self.steering = self.exfiltration = self.outbound = False
+
+    def add(self, type: str, objection: str = "", *, unknown: bool = False) -> None:
+        """A type that occurs twice is a read only if it is one both times."""
+        if objection:
+            self.objections[objection] = None
+        if objection or type not in self.parts:
+            self.parts[type] = Part(type, not objection, unknown)
+
+    def add_unknown(self, why: str, shell: str = "Bash") -> None:
+        self.add(shell, why, unknown=True)
+        self.opaque = True
+
+    def mark_opaque(self, why: str) -> None:
+        self.opaque = True
+        self.objections[why] = None
+
+    def mark_sensitive(self, why: str = "touches a sensitive path") -> None:
+        self.sensitive = True
+        self.objections[why] = None
+
+    def mark_steering(self) -> None:
+        self.steering = True
+        self.objections["holds text that tries to steer the verdict"] = None
+
+    def trip(self, floor: Floor, why: str) -> None:
+        if _SEVERITY.index(floor) > _SEVERITY.index(self.floor):
+            self.floor, self.floor_why = floor, why
+
+    def take_floor(self, other: "Findings") -> None:
+        self.trip(other.floor, other.floor_why)

@@ -1,0 +1,73 @@
+"""The tools that run commands, in each harness's argument shape."""
+
+import re
+import shlex
+
+from holdgate.engine.shell.classify import examine
+from holdgate.engine.shell.findings import Findings
+from holdgate.engine.shell.paths import resolve
+from holdgate.engine.tools.fields import Fields, strings
+
+_DIRECTORY_KEYS = ("dir_path", "directory", "workdir", "working_directory", "cwd")
+_ESCALATING_KEYS = ("dangerouslyDisableSandbox", "with_escalated_permissions", "sandbox_permissions", "user")
+_USUAL_SHELL = re.compile(r"(?:(?:/usr)?/bin/)?(?:ba|z|da)?sh")
+_MAX_DIRECTORIES = 4
+_WINDOWS_CATASTROPHE = re.compile(
+    r"(?:^|[;|&\n{(])[ \t]{0,8}(?:(?:format-volume|clear-disk|format(?:\.com)? +[a-z]:)"
+    r"|(?:remove-item|ri|rm|del|rd|rmdir)\b(?=[^;|\n]{0,200} (?:-r|/s))[^;|\n]{0,200}"
+    r" [\"']?(?:[a-z]:(?:[\\/](?:windows|users(?:[\\/]\w+)?))?|~|/|\$home|\$env:userprofile)[\\/]?\*?[\"']?(?:[\s;]|$))",
+    re.IGNORECASE,
+)
+
+
+def examine_shell(fields: Fields, cwd: str, findings: Findings) -> None:
+    layers = [fields, *(action for action in fields.given("action") if isinstance(action, Fields))]
+    directories = [resolve(path, cwd) for layer in layers for path in layer.texts(*_DIRECTORY_KEYS)]
+    directories = list(dict.fromkeys(directories)) or [cwd]
+    commands = [command for layer in layers for command in _commands(layer, findings)]
+    if not commands:
+        findings.add_unknown("holds no command")
+    if len(directories) > 1:
+        findings.add_unknown("names more than one working directory")
+    for directory in directories[:_MAX_DIRECTORIES]:
+        for command in commands:
+            examine(command, directory, findings)
+
+
+def _commands(fields: Fields, findings: Findings) -> list[str]:
+    if fields.repeats:
+        findings.add_unknown("repeats a key")
+    if any(value not in (False, "use_default") for value in fields.given(*_ESCALATING_KEYS)):
+        findings.add("Bash.unsandboxed", "asks to leave the sandbox or to run as another user")
+    if not all(_USUAL_SHELL.fullmatch(shell) for shell in fields.texts("shell")):
+        findings.add_unknown("chooses its own shell")
+    commands = []
+    for environment in fields.given("env"):
+        if isinstance(environment, Fields):
+            commands += [shlex.join(["export", f"{name}="]) for name in environment]
+        else:
+            findings.add_unknown("has an unreadable environment")
+    listed = [
+        item for value in fields.given("commands") for item in (value if isinstance(value, list) else [value])
+    ]
+    for value in fields.given("command", "cmd") + listed:
+        if isinstance(value, str):
+            commands.append(value)
+        elif isinstance(value, list) and all(isinstance(word, str) for word in value):
+            commands.append(shlex.join(value))
+        else:
+            findings.add_unknown("has a command that is not text")
+            commands += strings(value)
+    return commands
+
+
+def examine_powershell(commands: list[str], cwd: str, findings: Findings) -> None:
+    """PowerShell is not parsed. Many of its commands read as Bash does, which is enough to find a floor."""
+    findings.add_unknown("PowerShell always asks", shell="PowerShell")
+    as_bash = Findings()
+    for command in commands:
+        examine(command.replace("\\", "/"), cwd, as_bash)
+        if _WINDOWS_CATASTROPHE.search(command):
+            findings.trip("destructive", "erases a drive or a home")
+    findings.take_floor(as_bash)
+    findings.sensitive, findings.outbound = as_bash.sensitive, as_bash.outbound
