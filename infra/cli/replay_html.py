@@ -45,13 +45,13 @@ def render_page(report: Report) -> str:
         f'<section class="{"alarm" if alarming and count else ""}"><b>{count:,}</b><span>{label}</span></section>'
         for label, count, alarming in [*figures, ("calls replayed", report.calls, False)]
     )
-    first, *rest = map(_section, sections_of(report))
+    sections = "".join(map(_section, sections_of(report)))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{_text(title)}</title><style>{_STYLE}</style></head>\n<body><h1>{_text(title)}</h1>\n"
-        f'<div class="row">{cards}</div>\n{first}<div class="row charts">{charts}</div>\n{"".join(rest)}'
+        f'<div class="row">{cards}</div>\n<div class="row charts">{charts}</div>\n{sections}'
         "</body></html>\n"
     )
 
