@@ -1,0 +1,1 @@
+"""Asks a judge model for its opinion of a call."""
