@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: setup demo demo-kafka kafka lint test bench constraints
+.PHONY: setup demo demo-kafka kafka lint test test-pi bench constraints
 
 setup: .venv/.installed
 
@@ -30,6 +30,9 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-pi: setup
+	$(BIN)/pytest -q tests/harness/real_pi.py
 
 bench: setup
 	$(BIN)/python -m tests.bench.proxy

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError
 from cyclopts.config import Env
 
-from holdgate.infra.cli import approvals, audit, inspect, keys, policy, replay, servers
+from holdgate.infra.cli import approvals, audit, hook, inspect, judge, keys, policy, replay, servers
 from holdgate.infra.errors import UserError
 from holdgate.schemas.text import visible
 
@@ -23,7 +23,7 @@ for server_command in (servers.up, servers.init, servers.serve):
 for command in (servers.demo, inspect.inspect):
     app.command(command)
 app.command(replay.replay, version_flags=[])
-for group in (keys.app, policy.app, approvals.app, audit.app):
+for group in (keys.app, policy.app, approvals.app, audit.app, hook.app, judge.app):
     app.command(group)
 
 

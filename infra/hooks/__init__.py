@@ -1,0 +1,1 @@
+"""Hooks for coding agents, and their installer."""

@@ -1,0 +1,37 @@
+"""Reads one event and prints one answer. Most harnesses run the call if a hook fails, so this never does."""
+
+import json
+import os
+import sys
+
+from .claude_code import ClaudeCode
+from .failure import HookError, explain, within
+from .gate import Answer, Json
+from .others import Codex, Cursor, Gemini, Pi
+
+_HARNESSES = {harness.name: harness for harness in (ClaudeCode, Codex, Cursor, Gemini, Pi)}
+_INPUT_SECONDS = 10
+_MAX_INPUT_BYTES = 64 * 1024 * 1024
+
+
+def main(name: str, config: str = "") -> None:
+    harness = _HARNESSES[name](config or os.path.expanduser(f"~/.config/holdgate/{name}.json"))
+    try:
+        output = harness.handle(_read_event())
+    except BaseException as error:
+        output = harness.render(Answer("deny", explain(error)))
+    if output is not None:
+        print(json.dumps(output), flush=True)
+
+
+def _read_event() -> Json:
+    try:
+        content = within(_INPUT_SECONDS, lambda: sys.stdin.buffer.read(_MAX_INPUT_BYTES))
+        event = json.loads(content)
+    except TimeoutError:
+        raise HookError(f"the hook's input did not end within {_INPUT_SECONDS} seconds") from None
+    except (ValueError, RecursionError):
+        event = None
+    if not isinstance(event, dict):
+        raise HookError("the hook's input is not a JSON object of at most 64 MiB")
+    return event
