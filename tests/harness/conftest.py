@@ -1,0 +1,3 @@
+from tests.infra.hooks.conftest import gate, org
+
+__all__ = ["gate", "org"]
