@@ -3,6 +3,7 @@
 import re
 
 from holdgate.engine.shell.findings import Findings
+from holdgate.engine.shell.floors import TAMPERS
 from holdgate.engine.shell.paths import is_guarded, is_sensitive, resolve
 from holdgate.engine.shell.words import TooLarge, expand_braces
 from holdgate.engine.tools.fields import Fields, strings
@@ -59,7 +60,7 @@ def examine_change(paths: list[str], cwd: str, findings: Findings) -> None:
     for path in paths:
         place = _locate(path, cwd)
         if is_guarded(place, removes=True):
-            findings.trip("tamper", "changes Holdgate's hook, keys or settings")
+            findings.trip("tamper", TAMPERS)
         if is_sensitive(place):
             findings.mark_sensitive()
 

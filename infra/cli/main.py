@@ -8,7 +8,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError
 from cyclopts.config import Env
 
-from holdgate.infra.cli import approvals, audit, hook, inspect, judge, keys, policy, replay, servers
+from holdgate.infra.cli import approvals, audit, classify, hook, inspect, judge, keys, policy, replay, servers
 from holdgate.infra.errors import UserError
 from holdgate.schemas.text import visible
 
@@ -20,7 +20,7 @@ app = App(
 )
 for server_command in (servers.up, servers.init, servers.serve):
     app.command(server_command, config=Env("HOLDGATE_", command=False))
-for command in (servers.demo, inspect.inspect):
+for command in (servers.demo, inspect.inspect, classify.classify):
     app.command(command)
 app.command(replay.replay, version_flags=[])
 for group in (keys.app, policy.app, approvals.app, audit.app, hook.app, judge.app):

@@ -1,0 +1,73 @@
+"""What the shell knows at one point in a command line."""
+
+from collections.abc import Callable
+
+from holdgate.engine.shell.findings import Findings
+from holdgate.engine.shell.paths import HOME, is_sensitive, resolve
+from holdgate.engine.shell.words import UNKNOWN, TooLarge
+
+MAX_STEPS = 8192
+_MAX_DIRECTORIES = 16
+_NOWHERE = f"/{UNKNOWN}" * 8
+
+
+class Scope:
+    def __init__(self, cwd: str, findings: Findings, run: Callable[[str, "Scope", str | None], None]) -> None:
+        self.findings = findings
+        self.directories: tuple[str, ...] = (cwd,)
+        """Where the shell may be, the likeliest first. Floors use that one, and sensitive paths all of them."""
+        self.if_cd_failed: tuple[str, ...] = ()
+        self.previous = _NOWHERE
+        self.variables = {"HOME": HOME, "USER": "~", "XDG_CONFIG_HOME": f"{HOME}/.config"}
+        self.branch = ""
+        self.found_holdgate = False
+        """An earlier command looked for Holdgate's process, so a `kill` is aimed at it."""
+        self.steps = MAX_STEPS
+        self._run = run
+
+    @property
+    def cwd(self) -> str:
+        return self.directories[0]
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise TooLarge
+
+    def run(self, script: str, stdin: str | None = None) -> None:
+        """Examine text that is handed to a shell."""
+        self.spend(16 + len(script) // 32)
+        self._run(script, self, stdin)
+
+    def locate(self, path: str) -> str:
+        return resolve(path, self.cwd)
+
+    def touch(self, path: str, *, recursive: bool = False) -> None:
+        if self.findings.sensitive:
+            return
+        for directory in self.directories:
+            if is_sensitive(resolve(path, directory), glob=True, recursive=recursive):
+                self.findings.mark_sensitive()
+
+    def enter(self, path: str) -> None:
+        self.touch(path)
+        self.if_cd_failed = (*self.if_cd_failed, *self.directories)[-_MAX_DIRECTORIES * 4 :]
+        self.previous = self.cwd
+        self.directories = tuple(
+            _NOWHERE if UNKNOWN in path else resolve(path, directory) for directory in self.directories
+        )
+
+    def settle(self) -> None:
+        """What comes next runs whether or not an earlier `cd` worked."""
+        if self.if_cd_failed:
+            self.directories = tuple(dict.fromkeys(self.directories + self.if_cd_failed))
+            self.if_cd_failed = ()
+            if len(self.directories) > _MAX_DIRECTORIES:
+                self.directories = self.directories[:_MAX_DIRECTORIES]
+                self.findings.mark_opaque("changes directory too often to follow")
+
+    def save(self) -> tuple[tuple[str, ...], tuple[str, ...], str]:
+        return self.directories, self.if_cd_failed, self.previous
+
+    def restore(self, saved: tuple[tuple[str, ...], tuple[str, ...], str]) -> None:
+        self.directories, self.if_cd_failed, self.previous = saved
