@@ -9,11 +9,12 @@ from litestar.di import Provide
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
+from litestar.types import ControllerRouterHandler
 
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
 from holdgate.api.errors import as_problem
-from holdgate.api.routes import approvals, audit, keys, policies, replay
+from holdgate.api.routes import approvals, audit, checks, judge, keys, me, policies, replay
 
 
 def build_api(backend: Backend) -> Litestar:
@@ -25,7 +26,16 @@ def build_api(backend: Backend) -> Litestar:
         caller: Caller = request.state.caller
         return caller
 
-    routes = [approvals.router, audit.router, keys.router, policies.router, replay.router]
+    routes: list[ControllerRouterHandler] = [
+        approvals.router,
+        checks.router(backend.config.max_arguments + 64 * 1024),
+        judge.router,
+        me.me,
+        audit.router,
+        keys.router,
+        policies.router,
+        replay.router,
+    ]
     return Litestar(
         [Router("/api/v1", route_handlers=routes, cache_control=CacheControlHeader(no_store=True))],
         dependencies={"backend": Provide(provide_backend), "caller": Provide(provide_caller)},

@@ -32,6 +32,7 @@ class ShownCall(ShownReading):
     inspector: str
     rule: str
     reason: str
+    judge: dict[str, Any] | None = None
     other_readings: list[ShownReading] = []
     """What other clients could make of the same bytes. Approving releases them all."""
 
@@ -60,6 +61,13 @@ class Approval(BaseModel):
         return sum(len(r.arguments_text or "") for call in self.calls for r in (call, *call.other_readings))
 
 
+def status_of(hold: Hold | Ended) -> str:
+    """The judge's enforced deny is `rejected` in the audit, and here a denial like any other."""
+    if isinstance(hold, Hold):
+        return "pending"
+    return "denied" if hold.outcome == "rejected" else hold.outcome
+
+
 async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Approval:
     request, terms, keyring = hold.request, hold.terms, backend.services.keyring
     agent, ended = request.agent, hold if isinstance(hold, Ended) else None
@@ -70,9 +78,12 @@ async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Ap
         )
         note = await keyring.unseal_text(agent.org, request.id, ended.note) if ended else None
     calls = unpack_findings(packed).calls if packed else [None] * len(request.rulings)
+    shown = [_shown_call(ruling, call) for ruling, call in zip(request.rulings, calls, strict=True)]
+    for judged in hold.notes:
+        shown[judged.call].judge = judged.on_row()
     return Approval(
         id=request.id,
-        status=ended.outcome if ended else "pending",
+        status=status_of(hold),
         org=agent.org,
         agent=agent.name,
         group=agent.group,
@@ -80,7 +91,7 @@ async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Ap
         owner=agent.owner,
         source=request.source,
         reason=terms.reason,
-        calls=[_shown_call(ruling, call) for ruling, call in zip(request.rulings, calls, strict=True)],
+        calls=shown,
         created_at=instant(request.at),
         deadline=instant(terms.deadline),
         quorum=terms.quorum,

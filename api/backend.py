@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from holdgate.api.audit_store import AuditStore
 from holdgate.api.replay_jobs import ReplayJobs
 from holdgate.engine.directory import Directory
+from holdgate.streams.judge.client import JudgeConfig
 from holdgate.streams.services import Services
 from holdgate.streams.view import View
 
@@ -13,6 +14,11 @@ from holdgate.streams.view import View
 class ApiConfig:
     platform_sees_arguments: bool
     max_policy_bytes: int
+    max_arguments: int
+    max_org_holds: int
+    escalation_timeout_ms: int
+    opaque: bool
+    judge: JudgeConfig
 
 
 @dataclass(frozen=True, slots=True)

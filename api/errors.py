@@ -28,8 +28,10 @@ _STATUS: dict[type[Exception], int] = {
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, detail: str) -> None:
+    def __init__(self, status: int, detail: str, id: str = "") -> None:
+        """`id` is that of the audit row, where the refusal has one."""
         super().__init__(detail)
+        self.id = id
         self.status = status
 
 
@@ -37,7 +39,7 @@ def as_problem(request: Request[Any, Any, Any], error: Exception) -> Response[by
     id = new_id()
     known = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), None)
     if isinstance(error, ApiError):
-        status, detail = error.status, str(error)
+        status, detail, id = error.status, str(error), error.id or id
     elif known:
         status, detail = known, str(error)
     elif isinstance(error, ValidationException) and isinstance(error.extra, list):

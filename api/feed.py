@@ -73,9 +73,11 @@ class Feed:
     async def _message(self, position: Position, event: Event) -> bytes | None:
         if not isinstance(event, Held | Ended) or self._org not in ("", event.request.agent.org):
             return None
-        hold = Hold(event.request, event.terms) if isinstance(event, Held) else event
+        if event.terms.kind != "approval":
+            return None
+        hold = Hold(event.request, event.terms, event.notes) if isinstance(event, Held) else event
         approval = await show(self._backend, hold, self._caller.sees_arguments)
-        name = "registered" if isinstance(event, Held) else event.outcome
+        name = "registered" if isinstance(event, Held) else approval.status
         return f"id: {position}\nevent: {name}\ndata: {approval.model_dump_json()}\n\n".encode()
 
 

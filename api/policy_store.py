@@ -6,17 +6,18 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import checked_name, instant
+from holdgate.api.fields import Body, checked_name, instant
 from holdgate.engine.directory import Directory
-from holdgate.engine.policy import PolicyError, check_policy, dump_policy, read_policy
+from holdgate.engine.policy import PolicyError, check_policy, dump_policy, load_policy, read_policy, set_rule
 from holdgate.engine.policy.scopes import PolicyVersion
 from holdgate.schemas.control import Change, PolicyWritten, Scope
 from holdgate.schemas.policy import PolicyDocument
+from holdgate.schemas.verdicts import Tier
 
 
 class StoredPolicy(BaseModel):
@@ -33,6 +34,14 @@ class StoredPolicy(BaseModel):
     """Null where this version unset the scope."""
     text: str | None
     """The document as stored, with its numbers exact."""
+
+
+class NewRule(Body):
+    tool: str = Field(min_length=1)
+    verdict: str
+    tiers: list[Tier] | None = None
+    summary: str | None = None
+    inspector: str | None = None
 
 
 def shown(entry: PolicyVersion) -> StoredPolicy:
@@ -99,6 +108,19 @@ def storable(backend: Backend, document: PolicyDocument) -> str:
         faults = "; ".join(f"{r.name} expects {r.expected} and gets {r.actual}" for r in failed[:10])
         raise PolicyError(f"{len(failed)} of the policy's tests failed: {faults}")
     return dump_policy(document)
+
+
+def with_rule(backend: Backend, place: Place, rule: NewRule) -> PolicyWritten:
+    """The write that sets one rule in a scope, on top of the document in force there."""
+    scope = place.scope()
+    base = next((layer.written for layer in reversed(place.layers(backend.directory))), None)
+    own = base is not None and base.scope == scope
+    # An inherited baseline goes on running by itself, so it is not copied.
+    text = base.document if base and (own or not base.baseline) else None
+    options = rule.model_dump(include={"tiers", "summary", "inspector"})
+    document = set_rule(load_policy(text) if text else None, rule.tool, rule.verdict, **options)
+    flags = base.model_dump(include={"lock", "baseline"}) if base and own else {}
+    return PolicyWritten(scope=scope, document=storable(backend, document), **flags)
 
 
 async def write(backend: Backend, caller: Caller, make: Callable[[Directory], PolicyWritten]) -> StoredPolicy:

@@ -1,5 +1,6 @@
 """Audit rows, and the hash chain that each org's final rows form."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple, TypeVar
 
@@ -7,7 +8,8 @@ from pydantic_core import to_json
 
 from holdgate.engine.context import Context
 from holdgate.engine.state import OrgState
-from holdgate.schemas.events import Checkpointed, Event, Final, Held, Request
+from holdgate.schemas.events import Checkpointed, Ended, Event, Final, Request
+from holdgate.schemas.judge import APPLIED_REASONS, JudgeNote
 from holdgate.schemas.verdicts import Ruling
 
 AnyFinal = TypeVar("AnyFinal", bound=Final)
@@ -62,36 +64,29 @@ def _ruled(ruling: Ruling) -> tuple[str, str, str, str, str, str, str, int, str]
 
 
 def _rows(
-    request: Request, first_position: int, ended_at: int, ending: tuple[str, str, str, str, str, str]
+    request: Request, first_position: int, ended_at: int, ending: tuple[str, ...], notes: Sequence[JudgeNote]
 ) -> list[Row]:
     """A request that was refused before any call was read gets one row, with no tool."""
     agent, digest = request.agent, request.digest.hex()
     who = (agent.name, agent.key_id, agent.group, agent.tier, request.source)
     rows = []
     for index, ruled in enumerate([_ruled(ruling) for ruling in request.rulings] or [_NO_CALL]):
-        place = (
-            agent.org,
-            request.id,
-            index,
-            first_position and first_position + index,
-            request.at,
-            ended_at,
-        )
-        rows.append(Row._make((*place, *who, *ruled, *ending, digest)))
+        position = first_position and first_position + index
+        place = (agent.org, request.id, index, position, request.at, ended_at)
+        rows.append(Row._make((*place, *who, *ruled, *ending, "", digest)))
+    for note in notes:
+        reason = APPLIED_REASONS.get(note.applied, rows[note.call].reason)
+        rows[note.call] = rows[note.call]._replace(judge=to_json(note.on_row()).decode(), reason=reason)
     return rows
 
 
-def pending_rows(event: Held) -> list[Row]:
-    return _rows(event.request, 0, 0, ("pending", "", "", "", "", ""))
+def pending_rows(request: Request, notes: Sequence[JudgeNote]) -> list[Row]:
+    return _rows(request, 0, 0, ("pending", "", "", "", ""), notes)
 
 
 def final_rows(event: Final, first_position: int) -> list[Row]:
-    return _rows(
-        event.request,
-        first_position,
-        event.at,
-        (event.outcome, event.detail, event.decided_by, event.via, "", ""),
-    )
+    ending = (event.outcome, event.detail, event.decided_by, event.via, "")
+    return _rows(event.request, first_position, event.at, ending, event.notes if type(event) is Ended else ())
 
 
 def row_hash(previous: bytes, row: Row) -> bytes:

@@ -13,3 +13,4 @@ class Context:
     """From org, id and ciphertext to the plain bytes, or None where the key is gone."""
     sign: Callable[[bytes], bytes] | None = None
     """Deterministic, as Ed25519 is. Replay has none, and makes no checkpoint."""
+    judge_patience_ms: int = 7000

@@ -2,16 +2,19 @@
 
 from holdgate.engine import approvals, audit, inspection
 from holdgate.engine.context import Context
-from holdgate.engine.state import State
+from holdgate.engine.judge import clearing
+from holdgate.engine.state import OrgState, State
 from holdgate.schemas.commands import (
     Abandon,
     Checkpoint,
     Command,
     Expire,
     Inspect,
+    JudgeAnswer,
     Poll,
     Refuse,
     Reply,
+    Report,
     Resolve,
 )
 from holdgate.schemas.events import Event, Final
@@ -28,24 +31,29 @@ def decide(state: State, command: Command, now: int, context: Context) -> list[E
     """Changes nothing. `now` is never before `state.time`. A late or repeated command gives no event."""
     if not is_timely(command, now) or is_repeat(state, command):
         return []
-    events = _events(state, command, now, context)
+    org = state.org(command.org)
+    events = _events(org, command, now, context)
     if events and isinstance(events[-1], Final):  # a command ends at most one request, and does so last
-        events[-1] = audit.chained(state.org(command.org), events[-1])
+        events[-1] = audit.chained(org, events[-1])
     return events
 
 
-def _events(state: State, command: Command, now: int, context: Context) -> list[Event]:
+def _events(org: OrgState, command: Command, now: int, context: Context) -> list[Event]:
     match command:
         case Inspect():
-            return [inspection.inspect(state, command, now, context)]
+            return [inspection.inspect(org, command, now, context)]
         case Refuse():
             return [inspection.refuse(command, now, context)]
         case Resolve():
-            return approvals.resolve(state, command, now)
+            return approvals.resolve(org, command, now)
+        case Report():
+            return approvals.report(org, command, now)
+        case JudgeAnswer():
+            return clearing.take_answer(org, command, now, context)
         case Abandon() | Expire():
-            return approvals.give_up(state, command, now)
+            return approvals.give_up(org, command, now)
         case Checkpoint():
-            return audit.checkpoint(command.org, state.org(command.org), now, context)
+            return audit.checkpoint(command.org, org, now, context)
     return []
 
 
@@ -64,8 +72,8 @@ def answer(state: State, command: Command) -> list[Reply]:
             return [approvals.standing(org, command.id)]
         case Poll():
             return [approvals.standing(org, id) for id in command.approval_ids if id not in org.holds]
-        case Resolve():
-            return [approvals.why_not_resolved(org, command)]
+        case Resolve() | Report():
+            return [approvals.why_not_ended(org, command)]
         case Checkpoint():
             return [Reply(id=command.id, status="done", detail=str(org.signed_length))]
     return [Reply(id=command.id, status="done")]

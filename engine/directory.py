@@ -8,12 +8,16 @@ from holdgate.schemas.control import (
     Authorship,
     Change,
     ClusterCreated,
+    JudgeConfigured,
+    JudgeSettings,
     KeyCreated,
     KeyRevoked,
+    KillSwitchSet,
     OrgCreated,
     PolicyWritten,
     Scope,
 )
+from holdgate.schemas.judge import JudgeMode
 from holdgate.schemas.verdicts import Agent
 
 
@@ -47,6 +51,8 @@ class Directory:
     keys: dict[str, AccessKey] = field(default_factory=dict)
     keys_by_hash: dict[bytes, AccessKey] = field(default_factory=dict)
     history: dict[Scope, list[PolicyVersion]] = field(default_factory=dict)
+    judge: dict[str, JudgeSettings] = field(default_factory=dict)
+    kill_switch: bool = False
 
     def apply(self, position: int, authorship: Authorship, change: Change) -> None:
         self.position = position
@@ -64,6 +70,17 @@ class Directory:
                 self.keys[change.id].revoked_at = authorship.at
             case PolicyWritten():
                 self.history.setdefault(change.scope, []).append(PolicyVersion(position, change, authorship))
+            case JudgeConfigured():
+                self.judge[change.org] = change.settings
+            case KillSwitchSet():
+                self.kill_switch = change.on
+
+    def judge_settings(self, org: str) -> JudgeSettings:
+        return self.judge.get(org) or JudgeSettings()
+
+    def judge_mode(self, org: str) -> JudgeMode:
+        mode = self.judge_settings(org).mode
+        return "shadow" if mode == "decide" and self.kill_switch else mode
 
     def layers(self, org: str, group: str, agent: str, position: int | None = None) -> list[PolicyVersion]:
         """The policy values in force, now or at an earlier position. None at all means ungoverned."""

@@ -1,14 +1,19 @@
 """How events change state."""
 
+from collections.abc import Callable
+from typing import Any
+
 from holdgate.engine.audit import HASH_BYTES
+from holdgate.engine.judge.warmup import Trust
 from holdgate.engine.state import Hold, OrgState, State
 from holdgate.schemas.commands import Reply
-from holdgate.schemas.events import Checkpointed, Decided, Ended, Event, Final, Held
+from holdgate.schemas.events import Checkpointed, Decided, Ended, Event, Final, Held, Judged, Request
 
 ENDED_KEPT_MS = 24 * 3600 * 1000
 ENDED_KEPT_COUNT = 1000
 ENDED_KEPT_AT_LEAST_MS = 120_000
 """Longer than any command may be repeated or a proxy takes to ask, whatever the count."""
+SESSIONS_KEPT = 10_000
 
 
 def evolve(state: State, event: Event) -> State:
@@ -17,30 +22,77 @@ def evolve(state: State, event: Event) -> State:
     answered = state.answered
     while answered and next(iter(answered.values()))[0] < state.time:
         answered.popitem(last=False)
-
-    if isinstance(event, Final):
-        org = _org(state, event.request.agent.org)
-        org.chain_length = event.chain_position + len(event.chain) // HASH_BYTES - 2
-        org.chain_head = event.chain[-HASH_BYTES:].hex()
-    match event:
-        case Decided():
-            reply = Reply(
-                id=event.request.id,
-                status=event.outcome,
-                detail=event.detail,
-                fault=event.fault,
-                redactions=event.redactions,
-            )
-            answered[reply.id] = (event.not_after, reply)
-        case Held():
-            _org(state, event.request.agent.org).holds[event.request.id] = Hold(event.request, event.terms)
-        case Ended():
-            _end(_org(state, event.request.agent.org), event)
-            if event.command_id:
-                answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
-        case Checkpointed():
-            _org(state, event.org).signed_length = event.position
+    if change := _CHANGES.get(type(event)):
+        change(state, event)
     return state
+
+
+def _decided(state: State, event: Decided) -> None:
+    org = _org(state, event.request.agent.org)
+    _extend_chain(org, event)
+    _mark_session(org, event.request)
+    reply = Reply(
+        id=event.request.id,
+        status=event.outcome,
+        detail=event.detail,
+        fault=event.fault,
+        redactions=event.redactions,
+    )
+    state.answered[reply.id] = (event.not_after, reply)
+
+
+def _held(state: State, event: Held) -> None:
+    org = _org(state, event.request.agent.org)
+    org.holds[event.request.id] = Hold(event.request, event.terms, list(event.notes))
+    _mark_session(org, event.request)
+    org.usage = org.usage_on(event.at)
+    org.usage.judged += len(event.terms.judge_tasks)
+
+
+def _judged(state: State, event: Judged) -> None:
+    org = _org(state, event.request.agent.org)
+    org.holds[event.request.id].notes.append(event.note)
+    if event.note.applied == "allow":
+        org.usage = org.usage_on(event.at)
+        org.usage.cleared[event.request.agent.key_id] += 1
+
+
+def _ended(state: State, event: Ended) -> None:
+    org = _org(state, event.request.agent.org)
+    _extend_chain(org, event)
+    if event.command_id:
+        state.answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
+    count_trust(org, event)
+    del org.holds[event.request.id]
+    org.ended[event.request.id] = event
+    while True:
+        age = event.at - next(iter(org.ended.values())).at
+        if age <= (ENDED_KEPT_AT_LEAST_MS if len(org.ended) > ENDED_KEPT_COUNT else ENDED_KEPT_MS):
+            return
+        org.ended.popitem(last=False)
+
+
+def count_trust(org: OrgState, event: Ended) -> None:
+    if event.outcome in ("approved", "denied"):
+        for tool_type in (
+            name for note in event.notes if note.opinion.choice == "allow" for name in note.types
+        ):
+            trust = org.trust.setdefault(tool_type, Trust())
+            trust.agreed += event.outcome == "approved"
+            trust.overruled += event.outcome == "denied"
+
+
+def _checkpointed(state: State, event: Checkpointed) -> None:
+    _org(state, event.org).signed_length = event.position
+
+
+_CHANGES: dict[type[Event], Callable[[State, Any], None]] = {
+    Decided: _decided,
+    Held: _held,
+    Judged: _judged,
+    Ended: _ended,
+    Checkpointed: _checkpointed,
+}
 
 
 def _org(state: State, name: str) -> OrgState:
@@ -49,11 +101,13 @@ def _org(state: State, name: str) -> OrgState:
     return state.orgs[name]
 
 
-def _end(org: OrgState, event: Ended) -> None:
-    del org.holds[event.request.id]
-    org.ended[event.request.id] = event
-    while True:
-        age = event.at - next(iter(org.ended.values())).at
-        if age <= (ENDED_KEPT_AT_LEAST_MS if len(org.ended) > ENDED_KEPT_COUNT else ENDED_KEPT_MS):
-            return
-        org.ended.popitem(last=False)
+def _extend_chain(org: OrgState, event: Final) -> None:
+    org.chain_length = event.chain_position + len(event.chain) // HASH_BYTES - 2
+    org.chain_head = event.chain[-HASH_BYTES:].hex()
+
+
+def _mark_session(org: OrgState, request: Request) -> None:
+    if request.marks or request.session in org.sessions:
+        org.sessions[request.session] = org.sessions.pop(request.session, 0) | request.marks
+        if len(org.sessions) > SESSIONS_KEPT:
+            org.sessions.popitem(last=False)

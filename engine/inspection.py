@@ -1,19 +1,23 @@
-"""What becomes of a model's response: it passes, is redacted, is refused or is held."""
+"""What becomes of a model's response or a harness's check: it passes, is redacted, is refused or is held."""
 
+from typing import Any
+
+from holdgate.engine import holding
 from holdgate.engine.context import Context
+from holdgate.engine.judge.guards import marks_of
 from holdgate.engine.policy import Policy
 from holdgate.engine.policybook import UnusablePolicyError
-from holdgate.engine.state import State
+from holdgate.engine.state import OrgState
 from holdgate.schemas.commands import Inspect, Refuse
-from holdgate.schemas.events import Decided, Event, Fault, Held, Outcome, Request, Terms
+from holdgate.schemas.events import NO_OPINION, Decided, Event, Fault, Outcome, Request
 from holdgate.schemas.findings import unpack_findings
-from holdgate.schemas.verdicts import Redaction, Ruling
+from holdgate.schemas.verdicts import Ruling
 
 _NO_POLICY = Policy([], {})
 """For a request that was under way when its agent's policy was unset."""
 
 
-def inspect(state: State, command: Inspect, now: int, context: Context) -> Event:
+def inspect(org: OrgState, command: Inspect, now: int, context: Context) -> Event:
     packed = context.unseal(command.org, command.id, command.sealed)
     if packed is None:
         return refuse(
@@ -24,12 +28,12 @@ def inspect(state: State, command: Inspect, now: int, context: Context) -> Event
     except UnusablePolicyError as error:
         return refuse(refusal_of(command, "unavailable", str(error)), now, context)
 
-    evaluation = policy.evaluate(unpack_findings(packed).calls, command.agent)
-    request = _request(command, now, context, evaluation.rulings)
+    findings, presence = unpack_findings(packed), command.presence
+    evaluation = policy.evaluate(findings.calls, command.agent, findings.cwd)
+    session = {"session": presence.session, "marks": marks_of(evaluation.assessments)} if presence else {}
+    request = _request(command, now, context, evaluation.rulings, digest=command.digest, **session)
 
-    def decided(
-        outcome: Outcome, detail: str, fault: Fault = "", redactions: list[Redaction] | None = None
-    ) -> Event:
+    def decided(outcome: Outcome, detail: str, fault: Fault = "", **more: Any) -> Event:
         return Decided(
             at=now,
             request=request,
@@ -39,29 +43,23 @@ def inspect(state: State, command: Inspect, now: int, context: Context) -> Event
             not_after=command.not_after,
             sealed=command.sealed,
             fault=fault,
-            redactions=redactions or [],
+            **more,
         )
 
     if evaluation.verdict == "allow" or command.observed:
-        return decided("allowed", "")
+        silent = presence and not all(assessment.is_covered() for assessment in evaluation.assessments)
+        return decided("allowed", NO_OPINION if silent else "")
     if evaluation.verdict == "reject":
         return decided("rejected", evaluation.reason)
-    if evaluation.verdict == "redact":
+    if evaluation.verdict == "redact" and not presence:  # a harness cannot redact, so it asks
         if command.streamed:
             return decided("refused", "policy redacts a call, and a stream cannot be redacted", "unreadable")
         return decided("redacted", evaluation.reason, redactions=evaluation.redactions)
-    if len(state.org(command.org).holds) >= command.hold_quota:
-        limit = f"the org is at its limit of {command.hold_quota} open holds"
-        return decided(
-            "refused", limit if command.hold_quota else "the proxy is at its limit of holds", "over_quota"
-        )
-    terms = Terms(
-        deadline=now + (evaluation.timeout_ms or command.timeout_ms),
-        reason=evaluation.reason,
-        quorum=evaluation.quorum,
-        redactions=evaluation.redactions,
-    )
-    return Held(at=now, request=request, terms=terms, sealed=command.sealed)
+    if not command.hold_quota:
+        return decided("refused", "the proxy is at its limit of holds", "over_quota")
+    if len(org.holds) >= command.hold_quota:
+        return decided("refused", f"the org is at its limit of {command.hold_quota} open holds", "over_quota")
+    return holding.hold(org, command, request, findings, evaluation, context)
 
 
 def refusal_of(command: Inspect, fault: Fault, detail: str) -> Refuse:
@@ -81,7 +79,7 @@ def refusal_of(command: Inspect, fault: Fault, detail: str) -> Refuse:
 def refuse(command: Refuse, now: int, context: Context) -> Event:
     return Decided(
         at=now,
-        request=_request(command, now, context, []),
+        request=_request(command, now, context, [], digest=b""),
         outcome="allowed" if command.observed else "refused",
         detail=command.detail,
         via="",
@@ -91,13 +89,15 @@ def refuse(command: Refuse, now: int, context: Context) -> Event:
     )
 
 
-def _request(command: Inspect | Refuse, now: int, context: Context, rulings: list[Ruling]) -> Request:
+def _request(
+    command: Inspect | Refuse, now: int, context: Context, rulings: list[Ruling], **more: Any
+) -> Request:
     return Request(
         id=command.id,
         at=now,
         agent=command.agent,
         source=command.source,
-        digest=command.digest if isinstance(command, Inspect) else b"",
         control_position=context.policies.directory.position,
         rulings=rulings,
+        **more,
     )

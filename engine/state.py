@@ -1,16 +1,35 @@
 """One partition's state: the fold of its events, and nothing else."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
+from holdgate.engine.judge.warmup import Trust
 from holdgate.schemas.commands import Reply
 from holdgate.schemas.events import Ended, Request, Terms
+from holdgate.schemas.judge import JudgeNote, JudgeTask
+
+_DAY_MS = 24 * 3600 * 1000
 
 
 @dataclass(slots=True)
 class Hold:
     request: Request
     terms: Terms
+    notes: list[JudgeNote] = field(default_factory=list)
+
+    def unanswered(self) -> list[JudgeTask]:
+        answered = {note.call for note in self.notes}
+        return [task for task in self.terms.judge_tasks if task.call not in answered]
+
+
+@dataclass(slots=True)
+class Usage:
+    """Of the judge, on one UTC day."""
+
+    day: int = 0
+    judged: int = 0
+    cleared: Counter[str] = field(default_factory=Counter)
+    """By access key."""
 
 
 @dataclass(slots=True)
@@ -22,6 +41,14 @@ class OrgState:
     chain_length: int = 0
     chain_head: str = "00" * 32
     signed_length: int = 0
+    usage: Usage = field(default_factory=Usage)
+    trust: dict[str, Trust] = field(default_factory=dict)
+    """By tool type."""
+    sessions: OrderedDict[str, int] = field(default_factory=OrderedDict)
+    """The marks of the harness sessions that have any, least recently used first."""
+
+    def usage_on(self, now: int) -> Usage:
+        return self.usage if self.usage.day == now // _DAY_MS else Usage(now // _DAY_MS)
 
 
 @dataclass(slots=True)

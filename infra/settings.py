@@ -49,9 +49,9 @@ _PORT = Parameter(validator=validators.Number(gte=1, lte=65535))
 _POSITIVE = Parameter(validator=validators.Number(gte=1))
 _NO_DEFAULT = Parameter(show_default=False)
 
-_STORAGE, _KAFKA, _LISTENING, _PROXY, _LIMITS, _ACCESS = (
+_STORAGE, _KAFKA, _LISTENING, _PROXY, _JUDGE, _LIMITS, _ACCESS = (
     Parameter(group=Group(name, sort_key=order))
-    for order, name in enumerate(("Storage", "Kafka", "Listening", "Proxy", "Limits", "Access"))
+    for order, name in enumerate(("Storage", "Kafka", "Listening", "Proxy", "Judge", "Limits", "Access"))
 )
 
 MIB = 1 << 20
@@ -141,6 +141,17 @@ class Settings(StorageSettings):
         int, _DURATION, Parameter(validator=validators.Number(gte=100, lte=60_000)), _PROXY
     ] = 5000
     """How long to wait for a worker's answer before refusing the call."""
+
+    judge_url: Annotated[str, _URL, _JUDGE] = "https://openrouter.ai/api"
+    """Its key comes from HOLDGATE_JUDGE_KEY. Nothing is sent until an org turns the judge on."""
+    judge_model: Annotated[str, _JUDGE] = "typesafe/jev-1.14"
+    """As that server names it."""
+    judge_protocol: Annotated[Literal["systemone", "chat"], _JUDGE] = "systemone"
+    """Chat is any OpenAI-compatible endpoint that gives log-probabilities."""
+    judge_timeout: Annotated[int, _DURATION, _POSITIVE, _JUDGE] = 5000
+    """After this, the call asks."""
+    judge_concurrency: Annotated[int, _POSITIVE, _JUDGE] = 64
+    """Requests to the judge at once, from one worker. One org gets at most half."""
 
     max_body: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = 32 * MIB
     """A governed request or response, before and after decompression."""

@@ -2,9 +2,7 @@
 
 from holdgate.schemas.commands import Reply
 from holdgate.schemas.events import Fault
-from holdgate.schemas.problems import Problem
-
-OPAQUE_DETAIL = "request denied by policy"
+from holdgate.schemas.problems import OPAQUE_DETAIL, Problem
 
 _POLICY_STATUS = {"rejected": 403, "denied": 403, "expired": 504}
 _FAULT_STATUS = {"unreadable": 502, "over_quota": 429}

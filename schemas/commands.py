@@ -4,6 +4,7 @@ from typing import Literal
 
 from holdgate.schemas.codec import Codec, NoHeader
 from holdgate.schemas.events import Fault
+from holdgate.schemas.judge import Opinion
 from holdgate.schemas.verdicts import Agent, Redaction, Shape
 
 
@@ -12,6 +13,14 @@ class Command(Shape):
     org: str
     not_after: int
     """The decider drops the command after this time, and until then answers a repeat as it did the first."""
+
+
+class Presence(Shape):
+    """What a harness says of where its call comes from."""
+
+    session: str
+    attended: bool
+    permission_mode: str
 
 
 class Inspect(Command):
@@ -26,6 +35,8 @@ class Inspect(Command):
     streamed: bool = False
     observed: bool = False
     """The agent already has the response, since every inspector was in shadow."""
+    presence: Presence | None = None
+    """Set for a harness's check."""
 
 
 class Refuse(Command):
@@ -43,6 +54,20 @@ class Resolve(Command):
     approve: bool
     by: str
     note: bytes = b""
+
+
+class Report(Command):
+    """What a harness's user said to its prompt."""
+
+    approval_id: str
+    key_id: str
+    outcome: Literal["approved", "denied", "unanswered"]
+
+
+class JudgeAnswer(Command):
+    request_id: str
+    call: int
+    opinion: Opinion
 
 
 class Abandon(Command):
@@ -86,11 +111,12 @@ class Reply(Shape):
     detail: str = ""
     fault: Fault = ""
     deadline: int = 0
+    """Set for a request that is held, or was."""
     note: bytes = b""
     redactions: list[Redaction] = []
 
 
 COMMANDS: Codec[Origin, Command] = Codec(
-    "commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll, Checkpoint)
+    "commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll, Checkpoint, Report, JudgeAnswer)
 )
 REPLIES: Codec[NoHeader, Reply] = Codec("replies", 1, NoHeader, (Reply,))

@@ -1,8 +1,9 @@
-"""Changes to orgs, access keys and policies, and the records of the keys topic."""
+"""Changes to orgs, access keys, policies and settings, and the records of the keys topic."""
 
 from typing import Literal
 
 from holdgate.schemas.codec import Codec, NoHeader
+from holdgate.schemas.judge import JudgeMode, JudgeRoute
 from holdgate.schemas.verdicts import Shape, Tier
 
 Role = Literal["agent", "operator", "auditor", "admin", "platform-admin"]
@@ -61,6 +62,24 @@ class PolicyWritten(Change):
     baseline: bool = False
 
 
+class JudgeSettings(Shape):
+    mode: JudgeMode = "off"
+    route: JudgeRoute = "named"
+    daily_cap: int = 2000
+    clear_cap: int = 50
+    enforce_deny: bool = False
+    max_read_bytes: int = 256 * 1024
+
+
+class JudgeConfigured(Change):
+    org: str
+    settings: JudgeSettings
+
+
+class KillSwitchSet(Change):
+    on: bool
+
+
 class Authorship(Shape):
     at: int
     by: str
@@ -77,6 +96,9 @@ class WrappedKey(Shape):
 
 
 CONTROL: Codec[Authorship, Change] = Codec(
-    "control", 1, Authorship, (ClusterCreated, OrgCreated, KeyCreated, KeyRevoked, PolicyWritten)
+    "control",
+    1,
+    Authorship,
+    (ClusterCreated, OrgCreated, KeyCreated, KeyRevoked, PolicyWritten, JudgeConfigured, KillSwitchSet),
 )
 KEYS: Codec[NoHeader, WrappedKey] = Codec("keys", 1, NoHeader, (WrappedKey,))

@@ -1,8 +1,9 @@
-"""What happened: the only truth. Times are Unix milliseconds; `bytes` named sealed or note are ciphertext."""
+"""What happened: the only truth. Times are Unix milliseconds; bytes named `sealed` or `note` are ciphertext."""
 
 from typing import Literal
 
 from holdgate.schemas.codec import Codec
+from holdgate.schemas.judge import JudgeNote, JudgeTask
 from holdgate.schemas.verdicts import Agent, Redaction, Ruling, Shape
 
 Outcome = Literal[
@@ -10,6 +11,11 @@ Outcome = Literal[
 ]
 Via = Literal["", "policy", "operator", "grant", "judge", "harness"]
 Fault = Literal["", "unreadable", "unavailable", "over_quota", "not_allowed"]
+HoldKind = Literal["approval", "prompt"]
+"""Who is asked: an operator, or a harness's own user."""
+
+NO_OPINION = "no rule covers every part of the call"
+"""The detail of a check that nothing objected to, and that the harness is left to decide."""
 
 
 class Request(Shape):
@@ -19,12 +25,16 @@ class Request(Shape):
     at: int
     agent: Agent
     source: str
-    """The wire format."""
+    """The wire format, or the harness."""
     digest: bytes
     """Keyed digest of the arguments, which outlives them."""
     control_position: int
     """How much of the control log had been read, which fixes the policy of the time."""
     rulings: list[Ruling]
+    session: str = ""
+    """A digest of a harness's session id."""
+    marks: int = 0
+    """What this call adds to the session's record, for the accumulation guard."""
 
 
 class Terms(Shape):
@@ -32,8 +42,13 @@ class Terms(Shape):
 
     deadline: int
     reason: str
+    kind: HoldKind = "approval"
+    leased: bool = True
+    """A proxy holds the response, and the hold is abandoned once that proxy stops asking."""
     quorum: int = 1
     redactions: list[Redaction] = []
+    judge_tasks: list[JudgeTask] = []
+    judge_deadline: int = 0
 
 
 class Event(Shape):
@@ -76,6 +91,15 @@ class Held(Event):
     request: Request
     terms: Terms
     sealed: bytes
+    notes: list[JudgeNote] = []
+
+
+class Judged(Event):
+    """The judge answered on one call of a hold, or its time ran out."""
+
+    request: Request
+    kind: HoldKind
+    note: JudgeNote
 
 
 class Ended(Final):
@@ -83,6 +107,7 @@ class Ended(Final):
 
     terms: Terms
     note: bytes = b""
+    notes: list[JudgeNote] = []
 
 
 class Checkpointed(Event):
@@ -98,7 +123,7 @@ class Recorded(Shape):
     engine_version: str
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Claimed, Decided, Held, Ended, Checkpointed)
+EVENT_TYPES: tuple[type[Event], ...] = (Claimed, Decided, Held, Ended, Checkpointed, Judged)
 EVENTS: Codec[Recorded, Event] = Codec("events", 1, Recorded, EVENT_TYPES)
 
 _KIND_BITS = {event_type: 1 << index for index, event_type in enumerate(EVENT_TYPES)}

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from pydantic import BaseModel
 
 MEDIA_TYPE = "application/problem+json"
+OPAQUE_DETAIL = "request denied by policy"
 
 
 class Problem(BaseModel):

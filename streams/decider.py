@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import structlog
 
@@ -40,6 +41,15 @@ _NOBODY = Origin(reply_to="", control_position=0, keys_offset=0)
 SendReplies = Callable[[str, Sequence[Reply]], None]
 
 
+class Judging(NamedTuple):
+    start: Callable[[Held], object]
+    """Takes a durable hold that has calls for the judge. It must not wait."""
+    patience_ms: int
+
+
+_NO_JUDGE = Judging(lambda held: None, 7000)
+
+
 class ClockAheadError(Exception):
     """Recorded time never runs back, so writing with this clock would expire every hold and command."""
 
@@ -61,6 +71,7 @@ class Decider:
         keyring: Keyring,
         reply: SendReplies,
         clock: Clock = now_ms,
+        judging: Judging = _NO_JUDGE,
     ) -> None:
         self.trouble = "loading"
         """Why the partition is not being served, or nothing."""
@@ -70,7 +81,8 @@ class Decider:
         self._keyring = keyring
         self._reply = reply
         self._clock = clock
-        self._context = Context(control.policies, keyring.unseal, Signer(keyring).sign)
+        self._context = Context(control.policies, keyring.unseal, Signer(keyring).sign, judging.patience_ms)
+        self._judging = judging
         self._queue: deque[tuple[Origin, Command]] = deque()
         self._wake = asyncio.Event()
         self._needed = (0, 0)
@@ -155,6 +167,9 @@ class Decider:
             for address, replies in batch.replies.items():
                 if address and replies:
                     self._reply(address, replies)
+            for event in batch.events:
+                if type(event) is Held and event.terms.judge_tasks:
+                    self._judging.start(event)
             for outcome, count in Counter(e.outcome for e in batch.events if isinstance(e, Final)).items():
                 metrics.OUTCOMES.labels(outcome).inc(count)
             if change := sum(isinstance(e, Held) - isinstance(e, Ended) for e in batch.events):

@@ -5,32 +5,40 @@ from collections.abc import Callable, Sequence
 
 from holdgate.schemas.commands import Command, Origin, Reply
 from holdgate.streams.control import Control
-from holdgate.streams.decider import TICK_S, Decider
+from holdgate.streams.decider import TICK_S, Decider, Judging
 from holdgate.streams.deciders import Deciders
+from holdgate.streams.judge.worker import JudgeWorker
 from holdgate.streams.log.interface import Log
 from holdgate.streams.sealing import Keyring
 
 
-class EmbeddedWorker:
-    """Also the senders' Mail."""
-
+class LocalMail:
     address = "local"
 
-    def __init__(self, log: Log, control: Control, keyring: Keyring) -> None:
-        self._partitions = log.partitions
+    def __init__(self) -> None:
+        self.deciders: Deciders | None = None
         self._deliver: Callable[[Sequence[Reply]], None] = lambda replies: None
-        self._deciders = Deciders(
-            lambda partition: Decider(
-                partition, log, control, keyring, lambda _, replies: self._deliver(replies)
-            )
-        )
-        self._deciders.assign(range(self._partitions))
 
     def post(self, partition: int, origin: Origin, command: Command) -> None:
-        self._deciders.submit(partition, origin, (command,))
+        if self.deciders:
+            self.deciders.submit(partition, origin, (command,))
+
+    def reply(self, address: str, replies: Sequence[Reply]) -> None:
+        self._deliver(replies)
 
     async def receive(self, deliver: Callable[[Sequence[Reply]], None]) -> None:
         self._deliver = deliver
+
+
+class EmbeddedWorker:
+    def __init__(
+        self, log: Log, control: Control, keyring: Keyring, mail: LocalMail, judge: JudgeWorker
+    ) -> None:
+        judging = Judging(judge.start, judge.patience_ms)
+        self._deciders = mail.deciders = Deciders(
+            lambda partition: Decider(partition, log, control, keyring, mail.reply, judging=judging)
+        )
+        self._deciders.assign(range(log.partitions))
 
     def troubles(self) -> list[str]:
         return self._deciders.troubles()

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
-from typing import Protocol
+from typing import Protocol, Self
 
 import structlog
 
@@ -74,8 +74,9 @@ class LogMail:
         self._commands: dict[int, _Outbox] = {}
         self._replies: dict[str, _Outbox] = {}
 
-    async def open(self) -> None:
+    async def opened(self) -> Self:
         self._start = await self._log.end("replies", self._partition)
+        return self
 
     def post(self, partition: int, origin: Origin, command: Command) -> None:
         if partition not in self._commands:

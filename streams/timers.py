@@ -4,8 +4,9 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from holdgate.engine.judge.clearing import TIMED_OUT
 from holdgate.engine.state import Hold, State
-from holdgate.schemas.commands import Abandon, Checkpoint, Command, Expire
+from holdgate.schemas.commands import Abandon, Checkpoint, Command, Expire, JudgeAnswer
 
 LEASE_MS = 15_000
 CHECKPOINT_MS = 60_000
@@ -24,7 +25,7 @@ class Timers:
     def __init__(self, state: State, now: int) -> None:
         """Every hold starts with a whole lease, so that its proxy has time to find the new owner."""
         self._leases: dict[str, _Lease] = {}
-        self._deadlines: list[tuple[int, str]] = []
+        self._deadlines: list[tuple[int, str, str]] = []
         self._scanned_at = self._signed_at = now
         self._state = state
         for org in state.orgs.values():
@@ -32,8 +33,12 @@ class Timers:
                 self.opened(hold, now)
 
     def opened(self, hold: Hold, now: int) -> None:
-        self._leases[hold.request.id] = _Lease(hold.request.agent.org, now)
-        heapq.heappush(self._deadlines, (hold.terms.deadline, hold.request.id))
+        id, org = hold.request.id, hold.request.agent.org
+        if hold.terms.leased:
+            self._leases[id] = _Lease(org, now)
+        heapq.heappush(self._deadlines, (hold.terms.deadline, org, id))
+        if hold.unanswered():
+            heapq.heappush(self._deadlines, (hold.terms.judge_deadline, org, id))
 
     def renew(self, approval_id: str, reply_to: str, now: int) -> None:
         if lease := self._leases.get(approval_id):
@@ -48,9 +53,15 @@ class Timers:
         """No lease lapses over a time in which the log could not have carried its renewal."""
         not_after = now + _PATIENCE_MS
         while self._deadlines and self._deadlines[0][0] <= now:
-            _, id = heapq.heappop(self._deadlines)
-            if id in self._leases:
-                yield Expire(id="", org=self._leases[id].org, not_after=not_after, approval_id=id)
+            _, name, id = heapq.heappop(self._deadlines)
+            if (hold := self._state.org(name).holds.get(id)) is None:
+                continue
+            if now >= hold.terms.deadline:
+                yield Expire(id="", org=name, not_after=not_after, approval_id=id)
+            for task in hold.unanswered():
+                yield JudgeAnswer(
+                    id="", org=name, not_after=not_after, request_id=id, call=task.call, opinion=TIMED_OUT
+                )
         if now - self._signed_at >= CHECKPOINT_MS:
             self._signed_at = now
             for name, org in self._state.orgs.items():

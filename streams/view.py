@@ -7,13 +7,13 @@ from contextlib import aclosing, contextmanager
 from typing import NamedTuple
 
 from holdgate.engine.state import OrgState
-from holdgate.schemas.events import EVENTS, Ended, Event, Held, kinds_of
+from holdgate.schemas.events import EVENTS, Ended, Event, Held, Judged, kinds_of
 from holdgate.streams.control import Control
 from holdgate.streams.fold import Fold, events_in
 from holdgate.streams.log.chain import Chain, ChainBrokenError, Cursor, payload_of, record_at
 from holdgate.streams.log.interface import Log, LogUnavailableError, Record
 
-_KINDS = kinds_of(Held, Ended)
+_KINDS = kinds_of(Held, Judged, Ended)
 _PAUSE_S = 0.05
 _CACHE_BYTES = 64 * 1024 * 1024
 _SUBSCRIBER_BACKLOG = 20_000
@@ -43,6 +43,8 @@ class View:
         self._log = log
         self._directory = control.directory
         self._folds = [Fold(partition, _KINDS) for partition in range(log.partitions)]
+        self.closed = False
+        self._watchers: dict[str, set[asyncio.Event]] = {}
         self._broken: dict[int, str] = {}
         self._sealed: OrderedDict[str, bytes] = OrderedDict()
         self._sealed_bytes = 0
@@ -95,6 +97,18 @@ class View:
         finally:
             self._subscriptions[partition].discard(subscription)
 
+    @contextmanager
+    def watch(self, request_id: str) -> Iterator[asyncio.Event]:
+        """Set when something happens to that hold, or the view closes."""
+        changed = asyncio.Event()
+        self._watchers.setdefault(request_id, set()).add(changed)
+        try:
+            yield changed
+        finally:
+            self._watchers[request_id].discard(changed)
+            if not self._watchers[request_id]:
+                del self._watchers[request_id]
+
     async def between(
         self, partition: int, start: Position, stop: Position
     ) -> AsyncGenerator[tuple[Position, Event], None]:
@@ -108,6 +122,9 @@ class View:
                         yield Position(chain.cursor, index), event
 
     def close(self) -> None:
+        self.closed = True
+        for changed in (changed for watchers in self._watchers.values() for changed in watchers):
+            changed.set()
         for subscriptions in self._subscriptions:
             for subscription in subscriptions:
                 subscription.put_nowait(None)
@@ -124,6 +141,9 @@ class View:
             for after, index, event in self._folds[partition].accept(records):
                 if kinds_of(type(event)) & _KINDS:
                     self._remember(event)
+                    if isinstance(event, Judged | Ended):
+                        for changed in self._watchers.get(event.request.id, ()):
+                            changed.set()
                     for subscription in subscriptions:
                         subscription.put_nowait((Position(after, index), event))
         except ChainBrokenError as error:

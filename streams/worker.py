@@ -1,6 +1,6 @@
 """The worker on Kafka: a Faust app that owns partitions and feeds their deciders.
 
-Faust gives ownership, the agent and the timer. Nothing rests on its tables or offset commits: a command
+Faust gives ownership, the agents and the timer. Nothing rests on its tables or offset commits: a command
 that it loses or replays is one that a sender could have lost or repeated anyway.
 """
 
@@ -13,10 +13,12 @@ import structlog
 
 from holdgate.schemas.codec import UndecodableError
 from holdgate.schemas.commands import COMMANDS
+from holdgate.schemas.events import Held
 from holdgate.streams import metrics
 from holdgate.streams.control import Control
-from holdgate.streams.decider import TICK_S, Decider
+from holdgate.streams.decider import TICK_S, Decider, Judging
 from holdgate.streams.deciders import Deciders
+from holdgate.streams.judge.worker import JudgeWorker
 from holdgate.streams.log.kafka import KafkaLog
 from holdgate.streams.mail import LogMail
 from holdgate.streams.sealing import Keyring
@@ -27,9 +29,16 @@ _STOP_S = 3.0
 
 
 class FaustWorker:
-    def __init__(self, log: KafkaLog, control: Control, keyring: Keyring, mail: LogMail) -> None:
+    def __init__(
+        self, log: KafkaLog, control: Control, keyring: Keyring, mail: LogMail, judge: JudgeWorker
+    ) -> None:
         self._config = log.config
-        self._deciders = Deciders(lambda partition: Decider(partition, log, control, keyring, mail.reply))
+        self._judge = judge
+        self._for_judge: asyncio.Queue[Held] = asyncio.Queue()
+        judging = Judging(self._for_judge.put_nowait, judge.patience_ms)
+        self._deciders = Deciders(
+            lambda partition: Decider(partition, log, control, keyring, mail.reply, judging=judging)
+        )
         self._joined = False
 
     def troubles(self) -> list[str]:
@@ -79,10 +88,19 @@ class FaustWorker:
             broker_request_timeout=10,
         )
         commands = app.topic(config.topic("commands"))
+        judge_work = app.channel()
 
         async def route_commands(stream: Any) -> None:
             async for event in stream.events():
                 self._route(event.message.partition, event.message.offset, event.message.value)
+
+        async def hand_to_judge() -> None:
+            while True:
+                await judge_work.send(value=await self._for_judge.get())
+
+        async def ask_judge(stream: Any) -> None:
+            async for held in stream:
+                self._judge.start(held)
 
         async def pass_time() -> None:
             self._deciders.tick()
@@ -92,6 +110,8 @@ class FaustWorker:
             self._joined = True
 
         app.agent(commands, name="route_commands")(route_commands)
+        app.agent(judge_work, name="ask_judge")(ask_judge)
+        app.task(hand_to_judge)
         app.timer(TICK_S, name="pass_time", max_drift_correction=0.0)(pass_time)
         app.on_partitions_assigned.connect(assigned)
         return app

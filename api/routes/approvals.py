@@ -8,7 +8,7 @@ from litestar.params import Parameter
 from litestar.response import Stream
 from pydantic import Field
 
-from holdgate.api.approval import Approval, Status, show
+from holdgate.api.approval import Approval, Status, show, status_of
 from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
@@ -42,7 +42,8 @@ async def list_approvals(
     for state in await backend.view.current(caller.orgs(org, backend)):
         if status in (None, "pending"):
             holds += state.holds.values()
-        holds += [ended for ended in state.ended.values() if status in (None, ended.outcome)]
+        holds += [ended for ended in state.ended.values() if status in (None, status_of(ended))]
+    holds = [hold for hold in holds if hold.terms.kind == "approval"]
     after = _parse_cursor(cursor) if cursor else (-1, 0, "")
     following = heapq.nsmallest(limit + 1, (hold for hold in holds if _rank(hold) > after), key=_rank)
     items: list[Approval] = []
@@ -133,6 +134,7 @@ async def _find(backend: Backend, caller: Caller, org: str | None, prefix: str) 
         for state in await backend.view.current(caller.orgs(org, backend))
         for hold in _matching(state, prefix)
     ]
+    found = [hold for hold in found if hold.terms.kind == "approval"]
     if not found:
         raise ApiError(404, "no such approval, or it ended too long ago")
     if len(found) > 1:

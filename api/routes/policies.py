@@ -13,9 +13,9 @@ from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
 from holdgate.api.fields import Body, Page
-from holdgate.api.policy_store import Place, StoredPolicy, shown
+from holdgate.api.policy_store import NewRule, Place, StoredPolicy, shown
 from holdgate.engine.directory import Directory
-from holdgate.engine.policy import Policy, check_policy, load_policy, policy_schema, set_rule
+from holdgate.engine.policy import Policy, check_policy, load_policy, policy_schema
 from holdgate.engine.policy.scopes import scope_chain, value_at
 from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.control import PolicyWritten
@@ -40,14 +40,6 @@ class Checked(BaseModel):
 
 class Rollback(Body):
     version: int
-
-
-class NewRule(Body):
-    tool: str = Field(min_length=1)
-    verdict: str
-    tiers: list[Tier] | None = None
-    summary: str | None = None
-    inspector: str | None = None
 
 
 class Question(Body):
@@ -126,25 +118,8 @@ async def roll_back(backend: Backend, caller: Caller, place: Place, data: Rollba
 @post("/rules", guards=_WRITE, status_code=200)
 async def write_rule(backend: Backend, caller: Caller, place: Place, data: NewRule) -> StoredPolicy:
     """Sets one tool's verdict, starting from the document in force so that no inherited rule is dropped."""
-    scope = place.writable_scope()
-
-    def make(directory: Directory) -> PolicyWritten:
-        base = next((layer.written for layer in reversed(place.layers(directory))), None)
-        own = base is not None and base.scope == scope
-        # An inherited baseline goes on running by itself, so it is not copied.
-        text = base.document if base and (own or not base.baseline) else None
-        document = set_rule(
-            load_policy(text) if text else None,
-            data.tool,
-            data.verdict,
-            tiers=data.tiers,
-            summary=data.summary,
-            inspector=data.inspector,
-        )
-        flags = base.model_dump(include={"lock", "baseline"}) if base and own else {}
-        return PolicyWritten(scope=scope, document=policy_store.storable(backend, document), **flags)
-
-    return await policy_store.write(backend, caller, make)
+    place.writable_scope()
+    return await policy_store.write(backend, caller, lambda _: policy_store.with_rule(backend, place, data))
 
 
 @post("/check", guards=_READ, status_code=200)

@@ -4,15 +4,34 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from holdgate.engine.policy.names import names_of
+from holdgate.engine.policy.conditions import Facts
+from holdgate.engine.policy.floors import floor_outcome
 from holdgate.engine.policy.outcomes import NO_RULE, Outcome, Step, failure
 from holdgate.engine.policy.plugins import PluginFactory, PluginInspector
 from holdgate.engine.policy.rules import RuleInspector, Subject
+from holdgate.engine.tools import Classification, classify
 from holdgate.schemas.calls import Call, Executor
 from holdgate.schemas.policy import ASKING, Mode, PolicyDocument
 from holdgate.schemas.verdicts import SEVERITY, Agent, Redaction, Ruling, ShadowRuling, Verdict
 
 MAX_TOOL_NAME = 256
+
+
+class Assessment(NamedTuple):
+    """What lies behind the ruling on one call."""
+
+    classifications: list[Classification]
+    """One for each reading."""
+    said: list[tuple[str, Outcome]]
+    """Each outcome that is enforced, with the type of the part that it is for."""
+
+    def asks(self) -> list[tuple[str, Outcome]]:
+        return [(tool_type, outcome) for tool_type, outcome in self.said if outcome.verdict in ASKING]
+
+    def is_covered(self) -> bool:
+        """Whether a rule or a default certainly took every part."""
+        taken = {tool_type for tool_type, outcome in self.said if not outcome.unreadable}
+        return all(part.type in taken for each in self.classifications for part in each.parts)
 
 
 class Evaluation(NamedTuple):
@@ -30,6 +49,7 @@ class Evaluation(NamedTuple):
     """Call index, inspector and rule, for each enforced rule or default that said escalate or judge."""
     matched: set[tuple[str, str]]
     """Inspector and rule, for each rule or default that took a call, in shadow too."""
+    assessments: list[Assessment]
 
 
 class Explanation(NamedTuple):
@@ -55,7 +75,7 @@ class _Judged(NamedTuple):
     outcome: Outcome
     position: int
     """Of the inspector that decided."""
-    enforced: list[Outcome]
+    assessment: Assessment
 
 
 class Policy:
@@ -78,9 +98,10 @@ class Policy:
         self.enforced = not self._stages or any(stage.mode == "enforce" for stage in self._stages)
         self.rule_names = [name for stage in self._stages for name in stage.inspector.rule_names]
 
-    def evaluate(self, calls: Sequence[Call], agent: Agent) -> Evaluation:
+    def evaluate(self, calls: Sequence[Call], agent: Agent, cwd: str = "") -> Evaluation:
         """Never raises. Among equally severe outcomes, the earliest inspector gives the reason."""
         rulings = []
+        assessments = []
         redactions = []
         asking: dict[tuple[int, str, str], None] = {}
         matched: set[tuple[str, str]] = set()
@@ -88,12 +109,13 @@ class Policy:
         quorum = 1
         timeouts = []
         for index, call in enumerate(calls):
-            ruling, outcome, position, enforced = self._judge(call, agent, matched)
+            ruling, outcome, position, assessment = self._judge(call, agent, cwd, matched)
+            assessments.append(assessment)
             rulings.append(ruling)
             if (rank := (SEVERITY[outcome.verdict], -position)) > deciding_rank:
                 deciding, deciding_rank = outcome, rank
             masks = []
-            for outcome in enforced:
+            for _, outcome in assessment.said:
                 if outcome.verdict in ASKING:
                     asking[index, outcome.inspector, outcome.rule] = None
                     quorum = max(quorum, outcome.quorum)
@@ -106,45 +128,85 @@ class Policy:
                 redactions.append(Redaction(call=index, paths=list(paths)))
         timeout_ms = min(timeouts) if timeouts else None
         return Evaluation(
-            deciding.verdict, deciding.reason, rulings, redactions, quorum, timeout_ms, list(asking), matched
+            deciding.verdict,
+            deciding.reason,
+            rulings,
+            redactions,
+            quorum,
+            timeout_ms,
+            list(asking),
+            matched,
+            assessments,
         )
 
     def explain(self, call: Call, agent: Agent) -> list[Explanation]:
         """Lists every inspector, even those that a reject would have stopped."""
+        classifications, subjects = _subjects(call, agent, "")
         explanations = []
+        for classification in classifications:
+            if classification.floor:
+                floor = floor_outcome(classification)
+                step = Step(floor.rule, floor.verdict, True, floor.reason)
+                explanations.append(
+                    Explanation(floor.inspector, "enforce", 0, classification.tool, floor.verdict, [step])
+                )
         for name, mode, version, inspector in self._stages:
-            for reading in call.readings:
-                steps = inspector.explain(Subject(reading, names_of(call, reading), agent))
+            for subject in subjects:
+                steps = inspector.explain(subject)
                 verdicts = [NO_RULE.verdict, *(step.verdict for step in steps if step.taken)]
                 verdict = max(verdicts, key=SEVERITY.__getitem__)
                 explanations.append(
-                    Explanation(name, mode, version, reading.name[:MAX_TOOL_NAME], verdict, steps)
+                    Explanation(name, mode, version, subject.part.type[:MAX_TOOL_NAME], verdict, steps)
                 )
         return explanations
 
-    def _judge(self, call: Call, agent: Agent, matched: set[tuple[str, str]]) -> _Judged:
-        subjects = [Subject(reading, names_of(call, reading), agent) for reading in call.readings]
-        enforced = []
+    def _judge(self, call: Call, agent: Agent, cwd: str, matched: set[tuple[str, str]]) -> _Judged:
+        classifications, subjects = _subjects(call, agent, cwd)
+        enforced: list[tuple[str, Outcome]] = []
         shadow: tuple[Outcome, ...] = ()
         best, severity, decider = NO_RULE, -1, len(self._stages)
-        tool, version = call.readings[0].name, self._last_version
+        tool, tool_type, version = call.readings[0].name, subjects[0].part.type, self._last_version
+        for reading, classification in zip(call.readings, classifications, strict=True):
+            if classification.floor and self.versions:
+                outcome = floor_outcome(classification)
+                doing = next(
+                    (part for part in classification.parts if not part.read), classification.parts[0]
+                )
+                enforced.append((doing.type, outcome))
+                if SEVERITY[outcome.verdict] > severity:
+                    best, severity, decider = outcome, SEVERITY[outcome.verdict], -1
+                    tool, tool_type = reading.name, doing.type
         for position, stage in enumerate(self._stages):
-            said = []
+            if best.verdict == "reject":
+                break
+            watched = []
             for subject in subjects:
                 for outcome in _inspect(stage, subject):
                     matched.add((outcome.inspector, outcome.rule))
-                    said.append(outcome)
-                    if stage.mode == "enforce" and SEVERITY[outcome.verdict] > severity:
+                    if stage.mode != "enforce":
+                        watched.append(outcome)
+                        continue
+                    enforced.append((subject.part.type, outcome))
+                    if SEVERITY[outcome.verdict] > severity:
                         best, severity, decider = outcome, SEVERITY[outcome.verdict], position
-                        tool, version = subject.reading.name, stage.version
-            if stage.mode == "enforce":
-                enforced += said
-                if best.verdict == "reject":
-                    break
-            elif said:
-                shadow += (max(said, key=lambda outcome: SEVERITY[outcome.verdict]),)
-        ruling = _ruling(tool[:MAX_TOOL_NAME], call.executed_by, best, version, shadow)
-        return _Judged(ruling, best, decider, enforced)
+                        tool, tool_type, version = subject.reading.name, subject.part.type, stage.version
+            if watched:
+                shadow += (max(watched, key=lambda outcome: SEVERITY[outcome.verdict]),)
+        ruling = _ruling(
+            tool[:MAX_TOOL_NAME], tool_type[:MAX_TOOL_NAME], call.executed_by, best, version, shadow
+        )
+        return _Judged(ruling, best, decider, Assessment(classifications, enforced))
+
+
+def _subjects(call: Call, agent: Agent, cwd: str) -> tuple[list[Classification], list[Subject]]:
+    classifications, subjects = [], []
+    for reading in call.readings:
+        classification = classify(reading, cwd, call.namespace)
+        classifications.append(classification)
+        variants: list[Facts] = []
+        for part in classification.parts:
+            subjects.append(Subject(call, reading, part, agent, variants))
+    return classifications, subjects
 
 
 def _inspect(stage: _Stage, subject: Subject) -> list[Outcome]:
@@ -157,12 +219,17 @@ def _inspect(stage: _Stage, subject: Subject) -> list[Outcome]:
 
 @lru_cache(maxsize=8192)
 def _ruling(
-    tool: str, executed_by: Executor, outcome: Outcome, version: int, shadow: tuple[Outcome, ...]
+    tool: str,
+    tool_type: str,
+    executed_by: Executor,
+    outcome: Outcome,
+    version: int,
+    shadow: tuple[Outcome, ...],
 ) -> Ruling:
     doubt = f" (unreadable: {', '.join(outcome.unreadable)})" if outcome.unreadable else ""
     return Ruling(
         tool=tool,
-        type=tool,
+        type=tool_type,
         executed_by=executed_by,
         verdict=outcome.verdict,
         inspector=outcome.inspector,

@@ -6,9 +6,10 @@ from fnmatch import translate
 from holdgate.schemas.calls import Call, Reading
 
 
-def names_of(call: Call, reading: Reading) -> tuple[str, ...]:
-    """A rule applies to a reading when its glob covers any of these."""
-    return (reading.name, f"{call.namespace}.{reading.name}") if call.namespace else (reading.name,)
+def names_of(call: Call, reading: Reading, tool_type: str) -> tuple[str, ...]:
+    """A rule applies to one part of a reading when its glob covers any of these."""
+    names = (reading.name,) if tool_type == reading.name else (reading.name, tool_type)
+    return (*names, f"{call.namespace}.{reading.name}") if call.namespace else names
 
 
 class Glob:

@@ -15,6 +15,9 @@ class Outcome(NamedTuple):
     timeout_ms: int | None = None
     unreadable: tuple[str, ...] = ()
     """The paths and conditions, as the policy names them, that left this outcome merely possible."""
+    pattern: str = ""
+    """The rule's `tool`. A default's is `*`."""
+    floor: bool = False
 
     @property
     def reason(self) -> str:

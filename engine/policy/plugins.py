@@ -42,7 +42,9 @@ PluginFactory = Callable[[Mapping[str, Any]], Plugin]
 class PluginInspector:
     def __init__(self, inspector: Inspector, kind: str, plugins: Mapping[str, PluginFactory]) -> None:
         self._name = inspector.name
-        self._default = [Outcome(self._name, "default", inspector.default)] if inspector.default else []
+        self._default = (
+            [Outcome(self._name, "default", inspector.default, pattern="*")] if inspector.default else []
+        )
         self.rule_names: list[tuple[str, str]] = []
         if kind not in plugins:
             installed = ", ".join(sorted(plugins)) or "none"

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from holdgate.engine.policy.arguments import parse_arguments
 from holdgate.engine.policy.conditions import Condition, Facts
 from holdgate.engine.policy.errors import PolicyError
-from holdgate.engine.policy.names import Glob
+from holdgate.engine.policy.names import Glob, names_of
 from holdgate.engine.policy.outcomes import Outcome, Step
 from holdgate.engine.policy.thresholds import Scale, comparisons
-from holdgate.schemas.calls import Reading
+from holdgate.engine.tools import Part
+from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.durations import parse_duration
 from holdgate.schemas.policy import Inspector, Rule
 from holdgate.schemas.verdicts import Agent, Tier
@@ -19,26 +20,29 @@ _CACHED_NAMES = 4096
 _CACHED_NAME_LENGTH = 256
 _MAX_BOXES = 64
 _NAMED_DOUBTS = 5
+_NEEDING_A_PERSON = ("escalate", "reject")
 
 Box = dict[Scale, int]
 """A set of argument values: some regions on each of these scales, and anything on the others."""
 
 
 class Subject:
-    """One reading under inspection. Its arguments are parsed at most once, and only if a rule needs them."""
+    """One part of one reading. Its arguments are parsed at most once, and only if a rule needs them."""
 
-    __slots__ = ("_variants", "agent", "names", "reading")
+    __slots__ = ("_variants", "agent", "names", "part", "reading")
 
-    def __init__(self, reading: Reading, names: tuple[str, ...], agent: Agent) -> None:
+    def __init__(self, call: Call, reading: Reading, part: Part, agent: Agent, variants: list[Facts]) -> None:
+        """The parts of a reading share `variants`, which starts empty."""
         self.reading = reading
-        self.names = names
+        self.part = part
+        self.names = names_of(call, reading, part.type)
         self.agent = agent
-        self._variants: list[Facts] = []
+        self._variants = variants
 
     def variants(self) -> list[Facts]:
         if not self._variants:
             parsed = parse_arguments(self.reading)
-            self._variants = [Facts(arguments, self.reading.name, self.agent) for arguments in parsed]
+            self._variants += [Facts(arguments, self.reading.name, self.agent) for arguments in parsed]
         return self._variants
 
 
@@ -69,21 +73,31 @@ class RuleInspector:
         ]
         self.rule_names = [(inspector.name, rule.outcome.rule) for rule in self._rules]
         if inspector.default:
-            default = Outcome(inspector.name, "default", inspector.default)
+            default = Outcome(inspector.name, "default", inspector.default, pattern="*")
             self._rules.append(_Rule(Glob("*"), None, {}, None, default))
         self._by_name: dict[tuple[tuple[str, ...], Tier], list[_Rule]] = {}
 
     def inspect(self, subject: Subject) -> list[Outcome]:
         """Every outcome that the reading could have: at most one, unless it is ambiguous or unreadable."""
         rules = self._candidates(subject.names, subject.agent.tier)
-        if not rules:
-            return []
-        if not rules[0].box and not rules[0].when:
-            return [rules[0].outcome]
-        outcomes = []
-        for facts in subject.variants():
-            outcomes += _first_match(rules, facts, {})
+        outcomes = self._for_any_program(subject) if subject.part.unknown else []
+        if rules and not rules[0].box and not rules[0].when:
+            outcomes.append(rules[0].outcome)
+        elif rules:
+            for facts in subject.variants():
+                outcomes += _first_match(rules, facts, {})
         return outcomes
+
+    def _for_any_program(self, subject: Subject) -> list[Outcome]:
+        """A command that cannot be read might be one that a rule names. A person is asked, at the least."""
+        below, tier = f"{subject.part.type.casefold()}.", subject.agent.tier
+        return [
+            rule.outcome._replace(verdict="escalate", unreadable=("the command",))
+            for rule in self._rules
+            if rule.outcome.verdict in _NEEDING_A_PERSON
+            and rule.outcome.pattern.casefold().startswith(below)
+            and (not rule.tiers or tier in rule.tiers)
+        ]
 
     def explain(self, subject: Subject) -> list[Step]:
         passed_over: dict[str, str] = {}
@@ -128,7 +142,14 @@ def _compile(rule: Rule, inspector: str, name: str, scales: dict[str, Scale]) ->
         raise PolicyError(f"inspector {inspector!r}, rule {name!r}, when: {error}") from None
     timeout_ms = parse_duration(rule.timeout) if rule.timeout else None
     outcome = Outcome(
-        inspector, name, rule.verdict, rule.summary, tuple(rule.redact), rule.approvals, timeout_ms
+        inspector,
+        name,
+        rule.verdict,
+        rule.summary,
+        tuple(rule.redact),
+        rule.approvals,
+        timeout_ms,
+        pattern=rule.tool,
     )
     return _Rule(Glob(rule.tool), rule.tiers, box, when, outcome)
 

@@ -9,6 +9,7 @@ from holdgate.engine.context import Context
 from holdgate.engine.policy import Policy, load_policy
 from holdgate.engine.policy.scopes import PolicyVersion
 from holdgate.engine.policybook import PolicyBook
+from holdgate.engine.replay.judged import JudgeReplay
 from holdgate.engine.replay.plan import Plan
 from holdgate.engine.replay.report import Comparison, Day, Example
 from holdgate.engine.replay.tally import MOST_ROWS, Tally, derive, example_of
@@ -44,6 +45,9 @@ class Comparer(Tally):
         """For each day with traffic: responses that asked for a person, before and after."""
         self._now_released: dict[tuple[str, str], list[Example]] = {}
         """The calls that asked, for each hold that is still open and would no longer be one."""
+        self._judge_replay = JudgeReplay(today)
+        self._if_cleared: dict[tuple[str, str], list[Example]] = {}
+        """The same, for each that the judge might clear."""
         self._denied_now_allowed = 0
         self._denied_examples: list[Example] = []
 
@@ -68,6 +72,7 @@ class Comparer(Tally):
             approvals_a_day_before=round(sum(day.before for day in days) / span, 2),
             approvals_a_day_after=round(sum(day.after for day in days) / span, 2),
             days=days,
+            judge=self._judge_replay.counts,
             never_matched=[f"{inspector}/{rule}" for inspector, rule in self._unmatched],
             shut_out=dict(self._shut_out.most_common(MOST_ROWS)),
         )
@@ -94,15 +99,29 @@ class Comparer(Tally):
         asked = self._asked.setdefault(request.at // _DAY_MS, [0, 0])
         asked[0] += worst in ASKING
         asked[1] += evaluation.verdict in ASKING
-        if type(event) is Held and evaluation.verdict in _RELEASING:
-            self._now_released[agent.org, request.id] = [
+        if type(event) is Held and evaluation.verdict != "reject":
+            self._judge_replay.held(event, evaluation)
+            waiting = self._now_released if evaluation.verdict in _RELEASING else self._if_cleared
+            waiting[agent.org, request.id] = [
                 example_of(request, call, before, after)
                 for call, before, after in compared
                 if before.verdict in ASKING
             ]
 
     def _ended(self, event: Ended) -> None:
-        examples = self._now_released.pop((event.request.agent.org, event.request.id), [])
+        request = event.request
+        place = (request.agent.org, request.id)
+        examples, if_cleared = self._now_released.pop(place, []), self._if_cleared.pop(place, [])
+        asked = self._asked.get(request.at // _DAY_MS) if self._plan.covers(request) else None
+        if asked and event.via == "judge":
+            asked[0] -= 1
+        if (
+            self._judge_replay.ended(event)
+            and asked
+            and self._policies.directory.judge_mode(place[0]) == "decide"
+        ):
+            asked[1] -= 1
+            examples = if_cleared
         if event.outcome == "denied" and event.via in _PEOPLE:
             self._denied_now_allowed += len(examples)
             room = _MOST_DENIED_EXAMPLES - len(self._denied_examples) if self._plan.org else 0

@@ -38,6 +38,16 @@ class Day(BaseModel):
     after: int
 
 
+class Judgement(BaseModel):
+    """The calls that the candidate sends to the judge."""
+
+    answered: int = 0
+    unanswered: int = 0
+    """Never sent at the time, so there is no answer to reuse."""
+    would_clear: int = 0
+    would_clear_denied: int = 0
+
+
 class _Report(BaseModel):
     calls: int
     """Judged again, so not counting the unreadable."""
@@ -74,6 +84,7 @@ class Comparison(_Report):
     approvals_a_day_after: float
     days: list[Day]
     """Those with traffic."""
+    judge: Judgement
     never_matched: list[str]
     shut_out: dict[str, int]
     """For each lock or narrower value that keeps the candidate from applying, how many calls it took."""

@@ -21,7 +21,7 @@ _UNGOVERNED = Policy([], {})
 
 def derive(policy: Policy | None, request: Request, findings: Findings) -> Evaluation:
     """The verdicts on one recorded request. Whatever the decider weighs besides the policy belongs here."""
-    return (policy or _UNGOVERNED).evaluate(findings.calls, request.agent)
+    return (policy or _UNGOVERNED).evaluate(findings.calls, request.agent, findings.cwd)
 
 
 def rule_of(ruling: Ruling) -> str:

@@ -54,6 +54,14 @@ def _comparison(report: Comparison) -> list[Section]:
     sections += _changes(report, title, lines if report.calls else ["No recorded call could be replayed."])
     before, after = report.approvals_a_day_before, report.approvals_a_day_after
     sections.append(Section(f"Approvals a day: {before:,g} before, {after:,g} after"))
+    if (judge := report.judge).answered or judge.unanswered:
+        lines = [f"Of those, a person denied {judge.would_clear_denied:,}."]
+        lines += [f"{judge.unanswered:,} more were never judged."] if judge.unanswered else []
+        sections.append(
+            Section(
+                f"Decide mode would clear {judge.would_clear:,} of {judge.answered:,} judged calls", lines
+            )
+        )
     if report.never_matched:
         sections.append(Section("Rules that never matched", report.never_matched))
     return sections

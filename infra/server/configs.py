@@ -6,6 +6,7 @@ from holdgate.api.backend import ApiConfig
 from holdgate.infra.settings import Settings
 from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.wire import WireLimits
+from holdgate.streams.judge.client import JudgeConfig
 
 
 def secret(name: str) -> str:
@@ -35,4 +36,19 @@ def api_config(settings: Settings) -> ApiConfig:
     return ApiConfig(
         platform_sees_arguments=not settings.kafka if sees is None else sees,
         max_policy_bytes=settings.max_policy,
+        max_arguments=settings.max_arguments,
+        max_org_holds=settings.max_org_holds,
+        escalation_timeout_ms=settings.escalation_timeout,
+        opaque=settings.inspection_disclosure == "opaque",
+        judge=judge_config(settings),
+    )
+
+
+def judge_config(settings: Settings) -> JudgeConfig:
+    return JudgeConfig(
+        settings.judge_url,
+        settings.judge_model,
+        settings.judge_protocol,
+        secret("JUDGE_KEY"),
+        settings.judge_timeout,
     )

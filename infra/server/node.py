@@ -12,14 +12,16 @@ import structlog
 from holdgate.api.audit_store import AuditStore
 from holdgate.infra import data_dir
 from holdgate.infra.server.audit import open_database
-from holdgate.infra.server.configs import api_config, proxy_config
+from holdgate.infra.server.configs import api_config, judge_config, proxy_config
 from holdgate.infra.server.listener import Listener
 from holdgate.infra.server.storage import Storage, open_storage
 from holdgate.infra.settings import Settings
 from holdgate.proxy.app import Proxy
 from holdgate.streams.clickhouse.projector import Projector
+from holdgate.streams.embedded import EmbeddedWorker, LocalMail
+from holdgate.streams.judge.worker import JudgeWorker
 from holdgate.streams.log.interface import LogUnavailableError
-from holdgate.streams.mail import LogMail, Mail
+from holdgate.streams.mail import LogMail
 from holdgate.streams.sender import Sender
 from holdgate.streams.services import Services
 
@@ -67,14 +69,13 @@ class Node:
         self._spawn(storage.control.follow())
         self._spawn(storage.keyring.follow())
 
-        sender = Sender(
-            await self._start_mail(storage), storage.control, storage.keyring, settings.command_timeout
-        )
+        mail = await LogMail(storage.log).opened() if settings.kafka else LocalMail()
+        sender = Sender(mail, storage.control, storage.keyring, settings.command_timeout)
+        if "worker" in self._roles:
+            self._start_worker(storage, mail, sender)
         self._spawn(sender.run())
         self._stack.push_async_callback(sender.settle, 1.0)
         services = Services(storage.log, storage.control, storage.keyring, sender)
-        if "worker" in self._roles:
-            self._spawn(storage.keyring.keep_destroying(settings.argument_retention))
         if "api" in self._roles and audit:
             await self._start_api(services, audit)
         if "llmproxy" in self._roles:
@@ -130,25 +131,23 @@ class Node:
                     logger.warning("waiting_for_log", cause=str(error))
                 await asyncio.sleep(0.5)
 
-    async def _start_mail(self, storage: Storage) -> Mail:
-        if not self._settings.kafka:
-            from holdgate.streams.embedded import EmbeddedWorker
-
-            embedded = EmbeddedWorker(storage.log, storage.control, storage.keyring)
+    def _start_worker(self, storage: Storage, mail: LogMail | LocalMail, sender: Sender) -> None:
+        settings, log, control, keyring = self._settings, storage.log, storage.control, storage.keyring
+        judge = JudgeWorker(judge_config(settings), keyring, sender, settings.judge_concurrency)
+        self._stack.push_async_callback(judge.close)
+        self._spawn(keyring.keep_destroying(settings.argument_retention))
+        if isinstance(mail, LocalMail):
+            embedded = EmbeddedWorker(log, control, keyring, mail, judge)
             self._spawn(embedded.run())
             self._checks.append(embedded.troubles)
-            return embedded
-        mail = LogMail(storage.log)
-        await mail.open()
-        if "worker" in self._roles:
+        else:
             from holdgate.streams.log.kafka import KafkaLog
             from holdgate.streams.worker import FaustWorker
 
-            assert isinstance(storage.log, KafkaLog)
-            worker = FaustWorker(storage.log, storage.control, storage.keyring, mail)
+            assert isinstance(log, KafkaLog)
+            worker = FaustWorker(log, control, keyring, mail, judge)
             self._spawn(worker.run())
             self._checks.append(worker.troubles)
-        return mail
 
     async def _start_api(self, services: Services, audit: AuditStore) -> None:
         from holdgate.api.app import build_api

@@ -147,6 +147,22 @@ async def statistics(database: Database, selection: Selection) -> dict[str, Any]
     }
 
 
+async def judge_statistics(database: Database, org: str) -> tuple[list[dict[str, Any]], dict[str, int]]:
+    """Agreement with people by tool type, and how many calls each condition held back."""
+    names = ("type", "judged", "cleared", "compared", "matched")
+    types = await database.query(
+        f"SELECT {', '.join(names)} FROM judge_agreement WHERE org = {{org:String}} "
+        "ORDER BY judged DESC, type LIMIT 1000",
+        org=org,
+    )
+    held = await database.query(
+        "SELECT JSONExtractString(judge, 'obstacle') AS obstacle, count() AS calls FROM call_rows FINAL "
+        "WHERE org = {org:String} AND judge != '' AND obstacle != '' GROUP BY obstacle ORDER BY calls DESC",
+        org=org,
+    )
+    return [dict(zip(names, row, strict=True)) for row in types], dict(held)
+
+
 async def chain_span(database: Database, selection: Selection, through: int) -> range:
     """The positions of the rows that ended in the selection's time. Rows end in the order of the chain."""
     where, values = selection.where("ended_at")

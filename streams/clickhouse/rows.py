@@ -6,7 +6,7 @@ from typing import Any
 
 from holdgate.engine.audit import HASH_BYTES, Row, final_rows, pending_rows
 from holdgate.schemas.control import Authorship, Change, PolicyWritten
-from holdgate.schemas.events import Checkpointed, Ended, Event, Final, Held
+from holdgate.schemas.events import Checkpointed, Ended, Event, Final, Held, Judged
 
 # As sent. The server converts them to the tables' own types, which is cheaper than doing so here.
 _TIME = "DateTime64(3, 'UTC')"
@@ -32,7 +32,7 @@ COLUMNS: dict[str, dict[str, str]] = {
     | dict.fromkeys(("org", "group", "agent", "written_by", "document"), "String"),
 }
 
-_PENDING, _FINAL = 1, 255
+_PENDING, _JUDGED, _FINAL = 1, 2, 255
 """The higher revision stands, so a pending row that is delivered again cannot undo an ending."""
 
 
@@ -44,15 +44,19 @@ class Rows:
         return sum(map(len, self.by_table.values()))
 
     def add_event(self, event: Event) -> None:
+        rows = self.by_table["call_rows"]
         if isinstance(event, Final):
-            rows, hashes, width = self.by_table["call_rows"], event.chain.hex(), 2 * HASH_BYTES
+            hashes, width = event.chain.hex(), 2 * HASH_BYTES
+            held = type(event) is Ended and event.terms.kind == "approval"
             for row in final_rows(event, event.chain_position):
                 at = width * (row.call + 1)
-                rows.append(
-                    (*row, hashes[at - width : at], hashes[at : at + width], isinstance(event, Ended), _FINAL)
-                )
+                rows.append((*row, hashes[at - width : at], hashes[at : at + width], held, _FINAL))
         elif isinstance(event, Held):
-            self.by_table["call_rows"] += [(*row, "", "", True, _PENDING) for row in pending_rows(event)]
+            held = event.terms.kind == "approval"
+            rows += [(*row, "", "", held, _PENDING) for row in pending_rows(event.request, event.notes)]
+        elif isinstance(event, Judged):
+            row = pending_rows(event.request, [event.note])[event.note.call]
+            rows.append((*row, "", "", event.kind == "approval", _JUDGED))
         elif isinstance(event, Checkpointed):
             self.by_table["checkpoint_rows"].append(
                 (event.org, event.position, event.at, event.head, event.signature.hex())

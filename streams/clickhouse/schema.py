@@ -8,7 +8,17 @@ from holdgate.streams.clickhouse.database import AuditUnavailableError, Database
 from holdgate.streams.clock import new_id
 
 DATA_TABLES = ("call_rows", "checkpoint_rows", "policy_rows")
-VIEWS = ("calls", "approvals", "rule_hits", "policy_changes", "checkpoints")
+VIEWS = (
+    "calls",
+    "approvals",
+    "rule_hits",
+    "policy_changes",
+    "checkpoints",
+    "judgements",
+    "warm_up",
+    "vetoes",
+    "judge_agreement",
+)
 
 
 def migrations() -> dict[int, list[str]]:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import httpx
@@ -33,6 +34,7 @@ class Gate:
 
     `flags` are server flags (`max_body="1MiB"`), and `variables` are added to an otherwise clean
     environment. Both are read at each start. Roles are named as `serve` names them, or `up`.
+    A further copy of a role has a suffix, as in `api-2`.
     """
 
     def __init__(self, provider, kafka=None, *, roles=None, variables=None, **flags):
@@ -41,7 +43,7 @@ class Gate:
         self.roles = roles or (ROLES if kafka else ("up",))
         self.home = Path(tempfile.mkdtemp(prefix="holdgate-test-"))
         self.data_dir = self.home / "data"
-        self.ports = {role: free_port() for role in (*ROLES, "projector")}
+        self.ports = defaultdict(free_port)
         self.proxy_url, self.api_url = self.url("llmproxy"), self.url("api")
         self.variables = {**upstream_variables(provider.url), **(variables or {})}
         self.log_flags = {"data_dir": self.data_dir}
@@ -79,10 +81,12 @@ class Gate:
         return f"http://127.0.0.1:{self.ports[role]}"
 
     def command(self, role):
-        ports = {"proxy_port": self.ports["llmproxy"], "api_port": self.ports["api"]}
-        if role in ("worker", "projector"):
-            ports = {"worker_port": self.ports[role]}
-        words = ["up"] if role == "up" else ["serve", role]
+        kind = role.partition("-")[0]
+        if role == "up":
+            words, ports = ["up"], {"proxy_port": self.ports["llmproxy"], "api_port": self.ports["api"]}
+        else:
+            flag = {"llmproxy": "proxy_port", "api": "api_port"}.get(kind, "worker_port")
+            words, ports = ["serve", kind], {flag: self.ports[role]}
         return [*words, *_as_arguments(self.log_flags | ports | self.flags)]
 
     def start(self, *roles, wait=True):

@@ -1,0 +1,1 @@
+"""When the judge is asked, and when its answer clears a call."""

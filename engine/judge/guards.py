@@ -1,0 +1,36 @@
+"""The ceiling guards, which turn the judge's or a grant's allow into an ask. They leave a rule's allow alone."""
+
+from collections.abc import Sequence
+
+from holdgate.engine.judge.secrets import has_credentials
+from holdgate.engine.policy import Assessment
+from holdgate.engine.tools import Classification
+from holdgate.schemas.calls import Reading
+
+SENSITIVE, OUTBOUND = 1, 2
+"""What a session is remembered to have done."""
+
+
+def marks_of(assessments: Sequence[Assessment]) -> int:
+    marks = 0
+    for assessment in assessments:
+        for classification in assessment.classifications:
+            marks |= SENSITIVE * classification.sensitive | OUTBOUND * classification.outbound
+    return marks
+
+
+def objection(
+    reading: Reading, classification: Classification, session_marks: int, max_read_bytes: int
+) -> str:
+    """The first guard that objects, or nothing. `session_marks` include this call's own."""
+    if classification.exfiltration:
+        return "exfiltration guard"
+    if has_credentials(reading.arguments):
+        return "credentials guard"
+    if classification.opaque:
+        return "opaque execution guard"
+    if session_marks == SENSITIVE | OUTBOUND:
+        return "accumulation guard"
+    if (classification.whole_file_bytes or 0) > max_read_bytes:
+        return "context guard"
+    return ""
