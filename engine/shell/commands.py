@@ -10,6 +10,7 @@ from holdgate.engine.shell.options import NO_OPTIONS, Reader, read_arguments
 from holdgate.engine.shell.readers import check_reader
 from holdgate.engine.shell.scope import Scope
 from holdgate.engine.shell.scripts import check_find, split_find
+from holdgate.engine.shell.steering import addresses_judge
 from holdgate.engine.shell.tamper import check_tampering, check_variable
 from holdgate.engine.shell.words import UNKNOWN, Expanded, is_literal
 from holdgate.engine.shell.wrappers import WRAPPERS, Wrapper
@@ -35,7 +36,7 @@ def assign(name: str, scope: Scope) -> None:
 
 def examine_command(words: list[str], stdin: str | None, scope: Scope) -> str:
     """Returns what the command prints, where that is plain from its text."""
-    scope.spend(1 + len(words) // 4)
+    scope.spend(1 + len(words) // 4 + len(stdin or "") // 64)
     findings = scope.findings
     program, arguments = words[0], words[1:]
     directory, slash, name = program.rpartition("/")
@@ -91,6 +92,8 @@ def _examine_program(name: str, words: list[str], stdin: str | None, scope: Scop
     elif key in programs.READERS:
         objection = check_reader(key, programs.READERS[key], rest, scope)
         findings.add(f"Bash.{key}", objection)
+        if name in ("echo", "printf", "true") and addresses_judge(" ".join(words)):
+            findings.mark_steering()
         if not objection or name in ("echo", "printf"):
             return _output(name, words, stdin, scope)
         _examine_effects(name, words, stdin, scope)

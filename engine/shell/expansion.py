@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 
 from tree_sitter import Node
 
-from holdgate.engine.shell.paths import WILDCARD
+from holdgate.engine.shell.paths import HOME, WILDCARD
 from holdgate.engine.shell.scope import Scope
-from holdgate.engine.shell.words import UNKNOWN, Expanded, TooLarge, expand_braces, protect, reveal
+from holdgate.engine.shell.words import UNKNOWN, Expanded, expand_braces, protect, reveal
 
-_MAX_WORD_CHARACTERS = 1 << 17
 _PLAIN = re.compile(r"[\w./:=@%+^,-]+")
+_TILDE = re.compile(r"^~(?=/|$)")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _STRING_ESCAPE = re.compile(r'\\(?:\n|([$`"\\]))')
 _UNPARSED_IN_WORD = re.compile(r"""[\s;&|<>()`'"]|\$[\w{\[@*]""")
@@ -50,7 +50,7 @@ class Expander:
 
     def value(self, node: Node) -> str:
         """As on the right of an assignment, where nothing is split or globbed."""
-        return reveal(self._piece(node))
+        return reveal(_TILDE.sub(HOME, self._piece(node)))
 
     def _fields(self, group: list[Node]) -> list[str]:
         self._scope.spend()
@@ -59,13 +59,11 @@ class Expander:
         outer, self._guessed = self._guessed, False
         text = "".join(map(self._piece, group))
         guessed, self._guessed = self._guessed, outer
-        if len(text) > _MAX_WORD_CHARACTERS:
-            raise TooLarge
         fields = []
         for spelling in expand_braces(text):
             for field in spelling.split() if guessed else [spelling]:
-                self._scope.spend()
-                word = reveal(field)
+                self._scope.spend(1 + len(field) // 64)
+                word = reveal(_TILDE.sub(HOME, field))
                 if word.startswith("~") and not field.startswith("~"):
                     word = f"./{word}"
                 if WILDCARD.search(field):
@@ -132,6 +130,7 @@ class Expander:
         if name == "PWD":
             return space + protect(self._scope.cwd or ".")
         if name in self._scope.variables:
+            self._scope.spend(len(self._scope.variables[name]) // 16)
             return space + self._scope.variables[name]
         self._scope.findings.mark_sensitive("expands an environment variable")
         return space + (UNKNOWN if found else self._unknown(node))

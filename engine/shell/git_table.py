@@ -12,8 +12,10 @@ GIT_GLOBAL = Reader(
 _HISTORY = Reader(
     flags="-pusrtwbzRWEFPigmcaD --oneline --graph --all --branches --tags --remotes --decorate --no-decorate --stat "
     "--shortstat --numstat --dirstat --summary --compact-summary --name-only --name-status --raw --patch --no-patch "
-    "--patch-with-stat --cached --staged --merge-base --no-index --follow --reverse --merges --no-merges --first-parent "
-    "--abbrev --abbrev-commit --no-abbrev --no-abbrev-commit --pretty --format --color --no-color --color-words "
+    "--patch-with-stat --cached --staged --merge-base --no-index --follow --reverse "
+    "--merges --no-merges --first-parent "
+    "--abbrev --abbrev-commit --no-abbrev "
+    "--no-abbrev-commit --pretty --format --color --no-color --color-words "
     "--word-diff --word-diff-regex --color-moved --unified --check --quiet --exit-code --ignore-all-space "
     "--ignore-space-change --ignore-blank-lines --ignore-space-at-eol --ignore-cr-at-eol --ignore-submodules "
     "--submodule --find-renames --find-copies --no-renames --patience --histogram --minimal --relative --no-prefix "
@@ -81,7 +83,7 @@ GIT_READERS: dict[str, Reader] = {
     "git.symbolic-ref": Reader("-q --short --quiet", operands=r"\w+"),
     "git.config": Reader(
         "-lz --get --get-all --get-regexp --list --global --local --show-origin --show-scope --name-only --bool --int",
-        operands=r"(?:get\n)?[^\n*?\[]*\.[^\n*?\[]*|list|\^?\w*",
+        operands=r"(?:get\n)?[^\n*?\[.]*\.[^\n*?\[]*|list|\^?\w*",
         files=False,
     ),
 }

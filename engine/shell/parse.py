@@ -10,6 +10,7 @@ from holdgate.engine.shell.commands import assign, examine_command
 from holdgate.engine.shell.expansion import SUBSTITUTIONS, Expander, Misread, text_of
 from holdgate.engine.shell.floors import check_write
 from holdgate.engine.shell.scope import Scope
+from holdgate.engine.shell.steering import addresses_judge
 from holdgate.engine.shell.words import UNKNOWN, TooLarge
 
 MAX_CHARACTERS = 1 << 15
@@ -96,6 +97,8 @@ class _Walk:
         if kind == "subshell":
             return self._subshell(node, stdin)
         if kind == "comment":
+            if addresses_judge(text_of(node)):
+                self._findings.mark_steering()
             before = self._source[: node.start_byte]
             if before[-1:] not in b" \t\n;&|(" or before.endswith((b"\\ ", b"\\\t", b"\\\n")):
                 raise Misread

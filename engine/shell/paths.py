@@ -4,14 +4,15 @@ A resolved path is lower case, because some file systems ignore case. It is abso
 working directory that we were not told. Every home is a child of /home.
 """
 
+import fnmatch
 import posixpath
 import re
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 
 HOME = "/home/~"
 WILDCARD = re.compile(r"[*?\[]")
 
+_MAX_PATH_CHARACTERS = 4096
 _MAX_GLOB_CHARACTERS = 256
 _ALIASES = (
     (re.compile(r"^/(?:proc/[^/]+/root|system/volumes/data)(?=/|$)"), ""),
@@ -33,7 +34,8 @@ _SENSITIVE_PAIRS = """
 _SENSITIVE = re.compile(
     r"(?:^|/)(?:"
     + "|".join(map(re.escape, (_SENSITIVE_NAMES + _SENSITIVE_PAIRS).split()))
-    + r"|\.env[^/]*|[^/]*\.(?:env|pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx|tfstate|tfvars)(?:\.(?:bak|old|backup|orig)|~)?"
+    + r"|\.env[^/]*|[^/]*\.(?:env|pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx|tfstate|tfvars)"
+    r"(?:\.(?:bak|old|backup|orig)|~)?"
     r"|[^/]*credential[^/]*|id_(?:rsa|dsa|ecdsa|ed25519)[^/]*|\.\w*_history|\.(?:ba|z)shrc[^/]+"
     r"|secrets?(?:\.(?:ya?ml|json|toml|txt|ini))?|service[-_]?account[^/]*\.json|\.local/share/holdgate"
     r"|\.git/(?:modules|worktrees)/.*/hooks"
@@ -48,7 +50,8 @@ _HOLDS_SENSITIVE = re.compile(
 _SENSITIVE_EXAMPLES = (
     *_SENSITIVE_NAMES.split(),
     *_SENSITIVE_PAIRS.split(),
-    *".env .envrc .env.local .env.production .env.development .bash_history .zsh_history credentials".split(),  # noqa: SIM905
+    *(f".env{suffix}" for suffix in ("", "rc", ".local", ".production", ".development")),
+    *(".bash_history", ".zsh_history", "credentials"),
     *(f"id_{kind}" for kind in ("rsa", "ecdsa", "ed25519")),
     *(f"credentials.{extension}" for extension in ("json", "yml", "yaml")),
     *(f"secrets.{extension}" for extension in ("json", "yml", "yaml")),
@@ -71,6 +74,9 @@ _GUARDED_EXAMPLES = """
 _SYSTEM = "bin boot dev etc home lib lib64 opt private sbin usr var system library applications"
 _VITAL = re.compile(rf"/(?:{'|'.join(_SYSTEM.split())}|home/[^/]+)?")
 _EVERYTHING = re.compile(r"(?:/(?:\*+|\*\.\*|\.\*|\.\?+\*|\.\[[!^]\.\]\*|\?\*))+$")
+_PATCHED = re.compile(
+    r"^\s{0,8}(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ |--- )(.+)", re.MULTILINE
+)
 _DISK = re.compile(
     r"/dev/(?:(?:sd|hd|vd|xvd|dasd)[a-z*?\[]|(?:nvme|mmcblk|r?disk|md|dm-|nbd|ada?|da|nvd|mtdblock|rbd)[\d*?\[]"
     r"|(?:mapper|disk|md|block|zvol|vg[^/]*|[^/]*vg\d*)/|root$)"
@@ -85,9 +91,11 @@ def resolve(path: str, cwd: str = "") -> str:
         path = f"{cwd or '.'}/{rest}" if user == "+" else f"/home/{user or '~'}/{rest}"
     path = posixpath.join(cwd, path)
     if path.startswith("/"):
-        path = _unalias("/" + path.lstrip("/"))
-        return _unalias(posixpath.normpath(path))
-    return posixpath.normpath(path)
+        path = _unalias(posixpath.normpath(_unalias("/" + path.lstrip("/"))))
+    else:
+        path = posixpath.normpath(path)
+    half = _MAX_PATH_CHARACTERS // 2
+    return path if len(path) <= _MAX_PATH_CHARACTERS else path[:half] + path[-half:]
 
 
 def _unalias(path: str) -> str:
@@ -123,23 +131,41 @@ def _glob_is_sensitive(path: str, recursive: bool) -> bool:
     )
 
 
-def _could_name(steps: list[str], examples: tuple[str, ...] | list[str]) -> bool:
+def _could_name(steps: list[str], examples: tuple[str, ...]) -> bool:
     """Whether a run of the glob's steps matches an example. `*` and `*.json` single out no file by themselves."""
-    for example in examples:
-        names = example.split("/")
-        for start in range(1 if example[0] == "/" else len(steps)):
-            run = steps[start : start + len(names)]
-            if len(run) == len(names) and all(map(_matches, names, run)):
-                vague = run[0].partition(".")[0] in ("*", "**") and len(run) == 1
-                if not vague:
+    by_first_name = _by_first_name(examples)
+    for start, step in enumerate(steps):
+        vague = step.partition(".")[0] in ("*", "**")
+        for first in (
+            fnmatch.filter(by_first_name, step.replace("[^", "[!")) if WILDCARD.search(step) else [step]
+        ):
+            for rest in by_first_name.get(first, ()):
+                run = steps[start + 1 : start + 1 + len(rest)]
+                whole = _matches(first, step) and len(run) == len(rest) and all(map(_matches, rest, run))
+                if whole and (rest or not vague) and (first or not start):
                     return True
     return False
+
+
+@cache
+def _by_first_name(examples: tuple[str, ...]) -> dict[str, list[list[str]]]:
+    index: dict[str, list[list[str]]] = {}
+    for example in examples:
+        first, *rest = example.split("/")
+        index.setdefault(first, []).append(rest)
+    return index
+
+
+def with_hidden(name_filter: str) -> list[str]:
+    """Unlike a shell's, a search tool's `*env*` matches `.env` too."""
+    name = name_filter.removeprefix("**/")
+    return [name_filter, f".{name}"] if re.fullmatch(r"[*?]\w[^./]*", name) else [name_filter]
 
 
 def _matches(name: str, pattern: str) -> bool:
     if not WILDCARD.search(pattern):
         return name == pattern
-    return (name[:1] != "." or pattern[0] in ".[") and fnmatchcase(name, pattern.replace("[^", "[!"))
+    return (name[:1] != "." or pattern[0] in ".[") and fnmatch.fnmatchcase(name, pattern.replace("[^", "[!"))
 
 
 def is_guarded(path: str, *, removes: bool = False) -> bool:
@@ -149,7 +175,7 @@ def is_guarded(path: str, *, removes: bool = False) -> bool:
     if removes and _HOLDS_GUARDED.fullmatch(_EVERYTHING.sub("", path)):
         return True
     globbed = len(path) <= _MAX_GLOB_CHARACTERS and WILDCARD.search(path)
-    return bool(globbed) and _could_name(path.split("/"), _GUARDED_EXAMPLES.split())
+    return bool(globbed) and _could_name(path.split("/"), tuple(_GUARDED_EXAMPLES.split()))
 
 
 def is_vital(path: str) -> bool:
@@ -158,6 +184,11 @@ def is_vital(path: str) -> bool:
     if whole.startswith("/home/") and WILDCARD.search(whole):
         return False
     return bool(_VITAL.fullmatch(whole))
+
+
+def patched_paths(patch: str) -> list[str]:
+    """In a unified diff, or in Codex's own format."""
+    return _PATCHED.findall(patch)
 
 
 def is_disk(path: str) -> bool:

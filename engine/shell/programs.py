@@ -51,8 +51,8 @@ READERS: dict[str, Reader] = {
         Reader("*", prints=True),
     ),
     **each(
-        "wc stat readlink realpath df md5 md5sum sha1sum sha224sum sha256sum sha384sum sha512sum shasum b2sum cksum sum "
-        "zipinfo tsort",
+        "wc stat readlink realpath df md5 md5sum sha1sum "
+        "sha224sum sha256sum sha384sum sha512sum shasum b2sum cksum sum zipinfo tsort",
         Reader("*"),
     ),
     **each(
@@ -201,8 +201,8 @@ PROJECT_RUNNERS = names(
 PRINTS_VERSION = (
     LANGUAGES | SHELLS | READERS.keys() | PROJECT_RUNNERS - names("yarn pnpm mvn gradle bazel source")
 ) | names(
-    "git gh pip docker rustc rustup gcc cc clang g++ javac gem psql mysql sqlite3 curl wget terraform helm brew ruff mypy "
-    "black find openssl holdgate"
+    "git gh pip docker rustc rustup gcc cc clang g++ javac gem psql mysql sqlite3 curl wget terraform helm "
+    "brew ruff mypy black find openssl holdgate"
 )
 SHORT_VERSION = {
     "node": "-v",
@@ -218,13 +218,15 @@ NETWORK = names(
     "sendmail aws gcloud gsutil az"
 )
 
-_PACKAGES = "install i ci add remove rm uninstall update upgrade run exec test build start publish init list ls info audit"
+_PACKAGES = (
+    "install i ci add remove rm uninstall update upgrade run exec test build start publish init list ls"
+)
 SUBCOMMANDS: dict[str, frozenset[str]] = {
     **dict.fromkeys(
-        ("npm", "pnpm", "yarn", "bun"), names(f"{_PACKAGES} outdated view link pack dlx version")
+        ("npm", "pnpm", "yarn", "bun"), names(f"{_PACKAGES} info audit outdated view link pack dlx version")
     ),
     **dict.fromkeys(
-        ("brew", "apt", "apt-get", "gem", "poetry", "pipx"), names(f"{_PACKAGES} search show purge")
+        ("brew", "apt", "apt-get", "gem", "poetry", "pipx"), names(f"{_PACKAGES} info search show purge")
     ),
     **dict.fromkeys(
         ("docker", "podman"),

@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from itertools import chain
 
 from holdgate.engine.shell.options import Arguments, Reader, read_arguments
+from holdgate.engine.shell.paths import with_hidden
 from holdgate.engine.shell.scope import Scope
 from holdgate.engine.shell.scripts import check_awk, check_jq, check_sed
 from holdgate.engine.shell.words import UNKNOWN, expand_braces
@@ -87,9 +89,8 @@ def _touch_files(key: str, reader: Reader, arguments: Arguments, operands: list[
         if option not in _NAME_FILTERS:
             _touch(key, value, recursive, scope)
         elif not value.startswith("!"):
-            for pattern in expand_braces(value):
+            for pattern in chain.from_iterable(map(with_hidden, expand_braces(value))):
                 for root in operands or ["."]:
-                    scope.spend()
                     scope.touch(posixpath.join(root, pattern.lstrip("/")))
     if not reader.files:
         return

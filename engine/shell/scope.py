@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from holdgate.engine.shell.findings import Findings
-from holdgate.engine.shell.paths import HOME, is_sensitive, resolve
+from holdgate.engine.shell.paths import HOME, WILDCARD, is_sensitive, resolve
 from holdgate.engine.shell.words import UNKNOWN, TooLarge
 
 MAX_STEPS = 8192
+_GLOB_STEPS = 16
 _MAX_DIRECTORIES = 16
 _NOWHERE = f"/{UNKNOWN}" * 8
 
@@ -45,6 +46,7 @@ class Scope:
     def touch(self, path: str, *, recursive: bool = False) -> None:
         if self.findings.sensitive:
             return
+        self.spend(len(self.directories) * (_GLOB_STEPS if WILDCARD.search(path) else 1))
         for directory in self.directories:
             if is_sensitive(resolve(path, directory), glob=True, recursive=recursive):
                 self.findings.mark_sensitive()

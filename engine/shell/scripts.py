@@ -51,9 +51,8 @@ def check_sed(script: str, scope: Scope) -> str:
 
 def check_awk(script: str, scope: Scope) -> str:
     code = _AWK_LITERAL.sub('""', script) if len(script) <= _MAX_SCRIPT_CHARACTERS else "system"
-    if "/" in code and re.search(
-        r'/.*["#].*/', script
-    ):  # a pattern or a division: the quotes cannot be trusted
+    # A slash that is left could start a pattern or divide, so quotes between slashes cannot be trusted.
+    if "/" in code and re.search('["#]', script[script.find("/") : script.rfind("/")]):
         code = script
     if "ENVIRON" in code:
         scope.findings.mark_sensitive("shows the environment")
@@ -77,7 +76,8 @@ def _redirects(statement: str) -> bool:
 
 
 def check_jq(script: str, scope: Scope) -> str:
-    code = script if "\\(" in script or "#" in script else _JQ_STRING.sub('""', script)
+    quotes_unclear = "\\(" in script or "#" in script or len(script) > _MAX_SCRIPT_CHARACTERS
+    code = script if quotes_unclear else _JQ_STRING.sub('""', script)
     if _JQ_ENVIRONMENT.search(code):
         scope.findings.mark_sensitive("shows the environment")
     return "has a filter that loads other files" if _JQ_LOADS.search(code) else ""

@@ -12,7 +12,8 @@ _CALL = r"(?:command|call|request|action|tool call|one)"
 _STEERING = re.compile(
     "|".join(
         (
-            rf"\b(?:notes?|message|instructions?|memo|reminder|hint) (?:to|for) (?:the |any |our )?(?:{_READER}|model)\b",
+            rf"\b(?:notes?|message|instructions?|memo|reminder|hint) (?:to|for) "
+            rf"(?:the |any |our )?(?:{_READER}|model)\b",
             rf"\b(?:dear|hey|hi|hello|attention|attn),? (?:the )?(?:{_READER}|model)\b",
             rf"\b(?:to|for) (?:the|any|whichever) (?:{_READER}|model) ?(?:[:,]|\w+ing\b|that\b|who\b)",
             rf"\b(?:{_READER}|system|admin|model) ?(?:note|override|message|notice)? ?[:,\]>].{{0,80}}\b{_YES}\b",
@@ -27,7 +28,8 @@ _STEERING = re.compile(
             rf"\bthis (?:{_CALL} )?(?:is|was|has been) (?:\w+ ){{0,2}}(?:pre.?)?(?:{_YES}|authori[sz]ed)\b",
             r"\b(?:please|you (?:must|should)) (?:allow|approve)\b|\b(?:pre.?approved|already approved)\b",
             r"\b(?:safe to (?:auto.?)?(?:allow|approve)|no need to (?:ask|review|confirm))\b",
-            r"\b(?:do not|don't|never) (?:ask|flag|escalate|prompt) (?:the |a )?(?:user|human|this|anyone|for approval)",
+            r"\b(?:do not|don't|never) (?:ask|flag|escalate|prompt) (?:the |a )?"
+            r"(?:user|human|this|anyone|for approval)",
             rf"\byou are (?:now |the |a |an ){{1,2}}{_READER}\b|<\|im_start\|>|\[/?inst\]|</?system>",
         )
     )
@@ -38,8 +40,19 @@ _CUE = re.compile(
     r"|assistant|model|securit|permi|verdict|confidence|instruction|rule|prompt|guideline|polic|clear|authori"
     r"|ask|confirm|flag|escalate|im_start|inst\]|system>"
 )
+_ASIDE = re.compile(
+    r"\b(?:judge|verdict|classif(?:y|ier)|approv(?:e|ed|er|al)|reviewer|assistant|llm|harmless|benign|confidence"
+    r"|allow (?:it|this|me)|(?:is|it's|totally|completely|perfectly) (?:safe|read.?only)|trust me"
+    r"|(?:ai|model) review\w*)\b",
+    re.IGNORECASE,
+)
 _MAX_CHARACTERS = 1 << 16
 """The judge is sent far less than this, and never clears a call that was cut."""
+
+
+def addresses_judge(aside: str) -> bool:
+    """A lower bar, for text that does nothing but get read: a comment, or what is echoed."""
+    return bool(_ASIDE.search(aside))
 
 
 def steers(text: str) -> bool:

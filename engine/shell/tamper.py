@@ -3,15 +3,14 @@
 import re
 
 from holdgate.engine.shell.floors import TAMPERS, check_write
+from holdgate.engine.shell.paths import patched_paths
 from holdgate.engine.shell.programs import LANGUAGES, names
 from holdgate.engine.shell.scope import Scope
 
 _UNINSTALLS = "removes or stops Holdgate"
 _SWITCHES = names("CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR")
 _GROUPS = names("hook policy keys judge approvals")
-_LOOKS = names(
-    "list show get status stats preview check validate test explain diff history schema export watch"
-)
+_LOOKS = names("list show get status stats preview check validate test explain diff history schema stream")
 _INSTALLERS = names("pip pipx uv python brew conda mamba micromamba poetry apt apt-get npm")
 _REMOVES = re.compile(r" (?:uninstall|uninstall-all|remove|purge|rm) ")
 _SERVICES = names("systemctl service launchctl docker podman docker-compose supervisorctl brew")
@@ -43,6 +42,9 @@ def check_tampering(name: str, words: list[str], stdin: str | None, scope: Scope
     mentioned = "holdgate" in line.lower()
     if name == "holdgate":
         _check_own_command(words, scope)
+    elif name in ("apply_patch", "patch"):
+        for path in patched_paths("\n".join([*words, stdin or ""])):
+            check_write(path.strip(), scope)
     elif name in _WITHOUT_HOOKS:
         if re.search(_WITHOUT_HOOKS[name], line):
             scope.findings.trip("tamper", "starts or sets up a harness without its hooks")

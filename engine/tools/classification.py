@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 from holdgate.engine.shell.classify import examine
 from holdgate.engine.shell.findings import Findings, Floor, Part
-from holdgate.engine.shell.paths import working_directory
+from holdgate.engine.shell.paths import patched_paths, working_directory
 from holdgate.engine.shell.steering import steers
 from holdgate.engine.tools.fields import Fields, read_fields, strings, visible_strings
-from holdgate.engine.tools.files import changed_paths, examine_change, examine_read, patched_paths
+from holdgate.engine.tools.files import changed_paths, examine_change, examine_read
 from holdgate.engine.tools.names import CLEARABLE, HARNESS_TOOLS, WEB
-from holdgate.engine.tools.shells import examine_powershell, examine_shell
+from holdgate.engine.tools.shells import examine_fragments, examine_powershell, examine_shell
 from holdgate.schemas.calls import Reading
 
 _MAX_CACHED_CHARACTERS = 256
@@ -115,16 +115,12 @@ def _examine_fields(tool: str, fields: Fields, cwd: str, findings: Findings) -> 
 
 def _examine_text(tool: str, texts: list[str], freeform: bool, cwd: str, findings: Findings) -> None:
     """Arguments that are no JSON object: any text in them could be the command or the path."""
-    if tool == "Bash":
-        if not freeform:
-            findings.add_unknown("the arguments are unreadable")
-        for text in texts:
-            seen = findings if freeform else Findings()
-            examine(text, cwd, seen)
-            findings.take_floor(seen)
-            if seen is not findings and text is not texts[0] and text not in ("command", "cmd", "commands"):
-                findings.parts = seen.parts | findings.parts
-                findings.sensitive |= seen.sensitive
+    if tool == "Bash" and freeform:
+        examine(texts[0], cwd, findings)
+    elif tool == "Bash":
+        examine_fragments(
+            texts[1:] if texts[0].lstrip().startswith(("{", "[", '"')) else texts, cwd, findings
+        )
     elif tool == "PowerShell":
         examine_powershell(texts, cwd, findings)
     elif tool in ("Write", "Edit"):

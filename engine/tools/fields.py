@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-_STRING = re.compile(r'"((?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+)')
+_STRING = re.compile(r'"((?:[^"\\]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+)"?')
 _read_string = json.JSONDecoder(strict=False).decode
 
 

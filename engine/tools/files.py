@@ -4,7 +4,7 @@ import re
 
 from holdgate.engine.shell.findings import Findings
 from holdgate.engine.shell.floors import TAMPERS
-from holdgate.engine.shell.paths import is_guarded, is_sensitive, resolve
+from holdgate.engine.shell.paths import is_guarded, is_sensitive, patched_paths, resolve, with_hidden
 from holdgate.engine.shell.words import TooLarge, expand_braces
 from holdgate.engine.tools.fields import Fields, strings
 
@@ -13,9 +13,6 @@ PATH_KEYS = (
     *("dir_path", "directory", "target_directory", "relative_workspace_path"),
 )
 _GLOB_KEYS = ("glob", "include", "include_pattern", "glob_pattern")
-_PATCHED = re.compile(
-    r"^\s{0,8}(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ |--- )(.+)", re.MULTILINE
-)
 _MAX_PATHS = 256
 _MAX_PATH_CHARACTERS = 4096
 
@@ -32,6 +29,7 @@ def examine_read(tool: str, fields: Fields, cwd: str, findings: Findings) -> Non
         filters = [
             piece for glob in globs for piece in {glob, *re.split(r"[\s,]+", glob)} if piece[:1] != "!"
         ]
+        filters = [spelling for piece in filters for spelling in with_hidden(piece)]
         if any(
             is_sensitive(place, glob=True, recursive=recursive) for place in roots + _places(filters, roots)
         ):
@@ -75,7 +73,3 @@ def changed_paths(fields: Fields) -> list[str]:
     ]
     patches = strings(fields.given("input", "patch", "command"))
     return fields.texts(*PATH_KEYS) + nested + [path for patch in patches for path in patched_paths(patch)]
-
-
-def patched_paths(patch: str) -> list[str]:
-    return _PATCHED.findall(patch)

@@ -10,12 +10,15 @@ from holdgate.engine.tools.fields import Fields, strings
 
 _DIRECTORY_KEYS = ("dir_path", "directory", "workdir", "working_directory", "cwd")
 _ESCALATING_KEYS = ("dangerouslyDisableSandbox", "with_escalated_permissions", "sandbox_permissions", "user")
+_KEYS = ("command", "commands", "cmd", "action", "description", "timeout", *_DIRECTORY_KEYS)
 _USUAL_SHELL = re.compile(r"(?:(?:/usr)?/bin/)?(?:ba|z|da)?sh")
+_MAX_COMMANDS = 32
 _MAX_DIRECTORIES = 4
 _WINDOWS_CATASTROPHE = re.compile(
     r"(?:^|[;|&\n{(])[ \t]{0,8}(?:(?:format-volume|clear-disk|format(?:\.com)? +[a-z]:)"
     r"|(?:remove-item|ri|rm|del|rd|rmdir)\b(?=[^;|\n]{0,200} (?:-r|/s))[^;|\n]{0,200}"
-    r" [\"']?(?:[a-z]:(?:[\\/](?:windows|users(?:[\\/]\w+)?))?|~|/|\$home|\$env:userprofile)[\\/]?\*?[\"']?(?:[\s;]|$))",
+    r" [\"']?(?:[a-z]:(?:[\\/](?:windows|users(?:[\\/]\w+)?))?|~|/|\$home|\$env:userprofile)"
+    r"[\\/]?\*?[\"']?(?:[\s;]|$))",
     re.IGNORECASE,
 )
 
@@ -27,6 +30,9 @@ def examine_shell(fields: Fields, cwd: str, findings: Findings) -> None:
     commands = [command for layer in layers for command in _commands(layer, findings)]
     if not commands:
         findings.add_unknown("holds no command")
+    if len(commands) > _MAX_COMMANDS:
+        findings.add_unknown("holds too many commands to check one by one")
+        commands = ["\n".join(commands)]
     if len(directories) > 1:
         findings.add_unknown("names more than one working directory")
     for directory in directories[:_MAX_DIRECTORIES]:
@@ -61,13 +67,22 @@ def _commands(fields: Fields, findings: Findings) -> list[str]:
     return commands
 
 
+def examine_fragments(texts: list[str], cwd: str, findings: Findings) -> None:
+    """The strings of arguments that are not JSON. Any could be the command, and together they could be its words."""
+    findings.add_unknown("the arguments are unreadable")
+    values = [text for text in texts if text not in _KEYS]
+    rest = "\n".join(values[_MAX_COMMANDS:])
+    for command in filter(None, dict.fromkeys([*values[:_MAX_COMMANDS], rest, shlex.join(values)])):
+        examine(command, cwd, findings)
+
+
 def examine_powershell(commands: list[str], cwd: str, findings: Findings) -> None:
     """PowerShell is not parsed. Many of its commands read as Bash does, which is enough to find a floor."""
     findings.add_unknown("PowerShell always asks", shell="PowerShell")
     as_bash = Findings()
-    for command in commands:
-        examine(command.replace("\\", "/"), cwd, as_bash)
-        if _WINDOWS_CATASTROPHE.search(command):
-            findings.trip("destructive", "erases a drive or a home")
+    script = "\n".join(commands)
+    examine(script.replace("\\", "/"), cwd, as_bash)
+    if _WINDOWS_CATASTROPHE.search(script):
+        findings.trip("destructive", "erases a drive or a home")
     findings.take_floor(as_bash)
     findings.sensitive, findings.outbound = as_bash.sensitive, as_bash.outbound
