@@ -1,22 +1,24 @@
 """Who is calling, and what they may reach."""
 
+import hmac
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
+from holdgate.api.oidc import CLOCK_SKEW_S
+from holdgate.api.oidc_claims import Claims, Person
+from holdgate.api.sessions import Connection, Session, Sessions
 from holdgate.engine.directory import AccessKey
 from holdgate.schemas.control import Role
 from holdgate.streams.clock import now_ms
 from holdgate.streams.log.interface import LogUnavailableError
 
-Connection = ASGIConnection[Any, Any, Any, Any]
-
+_FRESH_MS = 5 * 60_000
 _ADMINS: tuple[Role, ...] = ("admin", "platform-admin")
 
 
@@ -28,10 +30,24 @@ class Caller:
     """Empty for the platform admin."""
     sees_arguments: bool
     key: AccessKey | None = None
+    """None for somebody whom the identity provider vouches for."""
+    expires_at: int | None = None
+    """Of the token or the session."""
+    authenticated_at: int = 0
+    csrf_token: str = ""
+    """Only a session has one."""
 
     def refusal(self) -> str:
         """Why this caller is no longer let in, or nothing. For requests that stay open."""
+        if self.expires_at is not None and now_ms() >= self.expires_at:
+            return "this sign-in has expired"
         return self.key.refusal(now_ms()) if self.key else ""
+
+    def require_fresh_sign_in(self) -> None:
+        """A key has no sign-in, and is exempt."""
+        if self.key is None and not is_fresh(self.authenticated_at):
+            detail = "this change needs a sign-in less than five minutes old: sign in again"
+            raise ApiError(403, detail, type="urn:holdgate:fresh-sign-in")
 
     def reach(self, named: str | None) -> str:
         """The org that a request is about. Empty only where the platform admin names none."""
@@ -66,22 +82,77 @@ def allow(*roles: Role) -> Callable[[Connection, BaseRouteHandler], Any]:
     return guard
 
 
-async def _identify(connection: Connection, backend: Backend) -> Caller:
-    scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
-    secret = bearer.strip() if scheme.lower() == "bearer" else connection.headers.get("x-api-key", "")
-    if not secret:
-        raise ApiError(401, "no key: send it as a bearer token or x-api-key")
-    control = backend.services.control
-    if control.key_for(secret.encode()) is None:
+def sessions_of(connection: Connection) -> Sessions:
+    sessions: Sessions = connection.app.state.sessions
+    return sessions
+
+
+def authenticated_at(claims: Claims) -> int:
+    """When the person last proved who they are. Zero where the provider does not say."""
+    seconds = claims.get("auth_time")
+    known = isinstance(seconds, int | float) and 0 < seconds < now_ms() / 1000 + CLOCK_SKEW_S
+    return int(claims["auth_time"] * 1000) if known else 0
+
+
+def is_fresh(authenticated_at: int) -> bool:
+    return now_ms() - authenticated_at < _FRESH_MS
+
+
+async def key_by_secret(backend: Backend, secret: str) -> AccessKey:
+    return await _working_key(backend, lambda: backend.services.control.key_for(secret.encode()))
+
+
+async def key_by_id(backend: Backend, id: str) -> AccessKey:
+    return await _working_key(backend, lambda: backend.directory.keys.get(id))
+
+
+async def _working_key(backend: Backend, find: Callable[[], AccessKey | None]) -> AccessKey:
+    if find() is None:
         with suppress(LogUnavailableError):  # another copy of the API may have made it a moment ago
-            await control.sync()
-    key = control.key_for(secret.encode())
+            await backend.services.control.sync()
+    key = find()
     if key is None:
         raise ApiError(401, "unknown key")
     if refusal := key.refusal(now_ms()):
         raise ApiError(401, refusal)
-    role = key.created.role
-    return Caller(key.created.name, role, key.created.org, sees_arguments(role, backend), key)
+    return key
+
+
+async def _identify(connection: Connection, backend: Backend) -> Caller:
+    scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+    secret = bearer.strip() if scheme.lower() == "bearer" else connection.headers.get("x-api-key", "")
+    if not secret:
+        return await _from_session(connection, backend)
+    provider = sessions_of(connection).provider
+    if provider and "." in secret:  # a JWT has dots, and a key has none
+        claims = await provider.verify(secret, provider.config.audience)
+        caller = _as_caller(provider.config.mapping.person(claims), backend)
+        return replace(
+            caller, expires_at=int(claims["exp"]) * 1000, authenticated_at=authenticated_at(claims)
+        )
+    return _as_caller(await key_by_secret(backend, secret), backend)
+
+
+async def _from_session(connection: Connection, backend: Backend) -> Caller:
+    session = sessions_of(connection).read(connection, Session)
+    if session is None:
+        raise ApiError(401, "no key: send it as a bearer token or x-api-key, or sign in")
+    holder = await key_by_id(backend, session.holder) if isinstance(session.holder, str) else session.holder
+    if connection.scope.get("method") not in ("GET", "HEAD") and not hmac.compare_digest(
+        connection.headers.get("x-holdgate-csrf", "").encode(), session.csrf_token.encode()
+    ):
+        raise ApiError(403, "the header x-holdgate-csrf must hold the csrf_token from /api/v1/me")
+    return replace(
+        _as_caller(holder, backend),
+        expires_at=session.expires_at,
+        authenticated_at=session.authenticated_at,
+        csrf_token=session.csrf_token,
+    )
+
+
+def _as_caller(holder: AccessKey | Person, backend: Backend) -> Caller:
+    who, key = (holder.created, holder) if isinstance(holder, AccessKey) else (holder, None)
+    return Caller(who.name, who.role, who.org, sees_arguments(who.role, backend), key)
 
 
 def sees_arguments(role: Role, backend: Backend) -> bool:

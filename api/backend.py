@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from holdgate.api.audit_store import AuditStore
 from holdgate.api.replay_jobs import ReplayJobs
+from holdgate.api.sessions import SignInConfig
 from holdgate.engine.directory import Directory
 from holdgate.streams.judge.client import JudgeConfig
 from holdgate.streams.services import Services
@@ -19,6 +20,7 @@ class ApiConfig:
     escalation_timeout_ms: int
     opaque: bool
     judge: JudgeConfig
+    sign_in: SignInConfig
 
 
 @dataclass(frozen=True, slots=True)

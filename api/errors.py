@@ -28,11 +28,12 @@ _STATUS: dict[type[Exception], int] = {
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, detail: str, id: str = "") -> None:
-        """`id` is that of the audit row, where the refusal has one."""
+    def __init__(self, status: int, detail: str, id: str = "", type: str = "") -> None:
+        """`id` is that of the audit row, where the refusal has one. `type` is for a client to act on."""
         super().__init__(detail)
         self.id = id
         self.status = status
+        self.type = type
 
 
 def as_problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
@@ -58,5 +59,7 @@ def as_problem(request: Request[Any, Any, Any], error: Exception) -> Response[by
         logger.error("request_failed", id=id, exc_info=error)
         status, detail = 500, "the API failed, and its log has the cause under this id"
     problem = Problem.of(status, detail.encode(errors="backslashreplace").decode(), id)
+    if isinstance(error, ApiError) and error.type:
+        problem.type = error.type
     headers = problem.headers() | (error.headers or {} if isinstance(error, HTTPException) else {})
     return Response(problem.body(), status_code=status, media_type=MEDIA_TYPE, headers=headers)

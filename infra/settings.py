@@ -110,6 +110,8 @@ class Settings(StorageSettings):
     """For agents."""
     api_port: Annotated[int, _PORT, _LISTENING] = 8452
     """For people and scripts."""
+    public_url: Annotated[str | None, _URL, _NO_DEFAULT, _LISTENING] = None
+    """The API's address as people's browsers reach it, for sign-in and for links."""
     worker_port: Annotated[int | None, _PORT, _LISTENING] = None
     """Health and metrics of a worker or projector that runs alone. Default: none."""
     tls_cert: Annotated[Path | None, _LISTENING] = None
@@ -176,3 +178,23 @@ class Settings(StorageSettings):
         bool | None, Parameter(negative="--no-platform-sees-arguments"), _ACCESS
     ] = None
     """Whether the platform admin sees arguments, and so may approve. Default: only on the embedded log."""
+    session_lifetime: Annotated[int, _DURATION, _POSITIVE, _ACCESS] = 8 * 3_600_000
+    """How long a browser stays signed in."""
+    oidc_issuer: Annotated[str | None, _URL, _NO_DEFAULT, _ACCESS] = None
+    """The identity provider. Without it, people sign in with keys."""
+    oidc_client_id: Annotated[str | None, _ACCESS] = None
+    """The console's client. Its secret, if it has one, comes from HOLDGATE_OIDC_CLIENT_SECRET."""
+    oidc_audience: Annotated[str | None, _ACCESS] = None
+    """What a bearer token's `aud` must hold. Default: the client id."""
+    oidc_scopes: Annotated[str, _ACCESS] = "openid email profile"
+    """Asked for at sign-in."""
+    oidc_role_claim: Annotated[str, _ACCESS] = "roles"
+    """A name or dotted path. It holds a string, a list, or an object whose keys count."""
+    oidc_role_map: Annotated[str | None, _ACCESS] = None
+    """As VALUE=ROLE,... Default: admin, operator and auditor stand for themselves."""
+    oidc_org_claim: Annotated[str, _ACCESS] = "org"
+    """A name or dotted path. It must name one org."""
+    oidc_org: Annotated[str | None, _ACCESS] = None
+    """Everybody's org, in place of a claim."""
+    oidc_name_claim: Annotated[str | None, _ACCESS] = None
+    """One that people cannot edit. Default: the verified email address, or else the subject."""

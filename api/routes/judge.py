@@ -93,7 +93,10 @@ async def configure_judge(
     changed = data.model_dump(exclude_none=True)
 
     def plan(directory: Directory) -> list[Change]:
-        settings = directory.judge_settings(name).model_copy(update=changed)
+        current = directory.judge_settings(name)
+        settings = current.model_copy(update=changed)
+        if settings != current.model_copy(update={"mode": "off"}):
+            caller.require_fresh_sign_in()
         return [*directory.ensure_org(name), JudgeConfigured(org=name, settings=settings)]
 
     await backend.services.control.write(caller.name, plan)
@@ -105,6 +108,8 @@ async def set_kill_switch(backend: Backend, caller: Caller, data: Switch) -> Swi
     """While it is on, every org that is in decide runs in shadow."""
     if caller.org:
         raise ApiError(403, "only the platform admin sets the kill switch")
+    if not data.on:
+        caller.require_fresh_sign_in()
     await backend.services.control.write(caller.name, lambda _: [KillSwitchSet(on=data.on)])
     return data
 

@@ -3,9 +3,14 @@
 import os
 
 from holdgate.api.backend import ApiConfig
+from holdgate.api.oidc import OidcConfig
+from holdgate.api.oidc_claims import STRONGEST_FIRST, UNMAPPED, ClaimMapping
+from holdgate.api.sessions import SignInConfig
+from holdgate.infra.errors import UserError
 from holdgate.infra.settings import Settings
 from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.wire import WireLimits
+from holdgate.schemas.control import Role
 from holdgate.streams.judge.client import JudgeConfig
 
 
@@ -41,7 +46,41 @@ def api_config(settings: Settings) -> ApiConfig:
         escalation_timeout_ms=settings.escalation_timeout,
         opaque=settings.inspection_disclosure == "opaque",
         judge=judge_config(settings),
+        sign_in=SignInConfig(settings.public_url or "", settings.session_lifetime, _oidc_config(settings)),
     )
+
+
+def _oidc_config(settings: Settings) -> OidcConfig | None:
+    audience = settings.oidc_audience or settings.oidc_client_id
+    if not settings.oidc_issuer and not audience:
+        return None
+    if not settings.oidc_issuer or not audience:
+        raise UserError("--oidc-issuer goes with --oidc-client-id, --oidc-audience or both")
+    return OidcConfig(
+        issuer=settings.oidc_issuer,
+        client_id=settings.oidc_client_id or "",
+        client_secret=secret("OIDC_CLIENT_SECRET"),
+        audience=audience,
+        scopes=settings.oidc_scopes,
+        mapping=ClaimMapping(
+            role_claim=settings.oidc_role_claim,
+            roles=_role_map(settings.oidc_role_map) if settings.oidc_role_map else UNMAPPED,
+            org_claim=settings.oidc_org_claim,
+            fixed_org=settings.oidc_org or "",
+            name_claim=settings.oidc_name_claim or "",
+        ),
+    )
+
+
+def _role_map(text: str) -> dict[str, Role]:
+    roles: dict[str, Role] = {}
+    for entry in sorted(entry.strip() for entry in text.split(",")):
+        value, _, role = (part.strip() for part in entry.rpartition("="))
+        if not value or role not in STRONGEST_FIRST:
+            raise UserError(f"--oidc-role-map: {entry!r} is not VALUE={'|'.join(STRONGEST_FIRST)}")
+        if roles.setdefault(value, role) != role:
+            raise UserError(f"--oidc-role-map: {value!r} is given two roles")
+    return roles
 
 
 def judge_config(settings: Settings) -> JudgeConfig:

@@ -1,0 +1,184 @@
+"""Signing a browser in and out: through the identity provider, with a key, or by a link."""
+
+from datetime import datetime
+from typing import Annotated, Any
+from urllib.parse import quote, urlsplit
+
+from litestar import Request, Response, Router, get, post
+from litestar.datastructures import CacheControlHeader, Cookie
+from litestar.handlers import BaseRouteHandler
+from litestar.params import Parameter
+from pydantic import BaseModel
+
+from holdgate.api.auth import Caller, allow, authenticated_at, is_fresh, key_by_id, key_by_secret, sessions_of
+from holdgate.api.backend import Backend
+from holdgate.api.errors import ApiError
+from holdgate.api.fields import Body, instant
+from holdgate.api.oidc import IdentityProvider
+from holdgate.api.sessions import Connection, Link, Login, Session
+from holdgate.engine.directory import AccessKey
+from holdgate.streams.clock import now_ms
+
+AnyRequest = Request[Any, Any, Any]
+
+_LINK_MS = 5 * 60_000
+_LOGIN_MS = 10 * 60_000
+_LONGEST_ROUTE = 2000
+
+
+class Methods(BaseModel):
+    oidc: bool
+    keys: bool
+
+
+class KeySignIn(Body):
+    key: str
+
+
+class LinkSignIn(Body):
+    code: str
+
+
+class SignInLink(BaseModel):
+    url: str
+    expires_at: datetime
+
+
+async def _same_origin(connection: Connection, _: BaseRouteHandler) -> None:
+    """Keeps another site from signing a browser in or out. Browsers send one of these headers."""
+    if site := connection.headers.get("sec-fetch-site"):
+        allowed = site in ("same-origin", "none")
+    else:
+        ours = urlsplit(sessions_of(connection).address(connection))
+        allowed = connection.headers.get("origin") in (None, f"{ours.scheme}://{ours.netloc}")
+    if not allowed:
+        raise ApiError(403, "this request came from another site")
+
+
+@get("/config")
+async def sign_in_methods(request: AnyRequest) -> Methods:
+    """How people sign in here."""
+    oidc = _provider(request) is not None
+    return Methods(oidc=oidc, keys=not oidc)
+
+
+@get("/login", status_code=303)
+async def login(request: AnyRequest, next: str = "/", fresh: bool = False) -> Response[None]:
+    """Sends the browser to the identity provider. `next` is the console's route to come back to."""
+    route = quote(next.removeprefix("#"), safe="/?&=%:@,+")
+    if not route.startswith("/") or len(route) > _LONGEST_ROUTE:
+        route = "/"
+    flow = Login(expires_at=now_ms() + _LOGIN_MS, next=route, fresh=fresh)
+    try:
+        url = await _required_provider(request).authorization_url(
+            _callback_url(request), flow.state, flow.nonce, flow.verifier, fresh
+        )
+    except ApiError as error:
+        return _failed(request, error)
+    return _redirect(url, sessions_of(request).cookie(request, flow))
+
+
+@get("/callback", status_code=303)
+async def callback(
+    request: AnyRequest,
+    code: str = "",
+    returned_state: Annotated[str, Parameter(query="state")] = "",
+    error: str = "",
+) -> Response[None]:
+    """Where the identity provider sends the browser back."""
+    sessions = sessions_of(request)
+    try:
+        provider, flow = _required_provider(request), sessions.read(request, Login)
+        if flow is None or flow.state != returned_state:
+            raise ApiError(401, "this sign-in was not started in this browser, at this address: try again")
+        if error or not code:
+            raise ApiError(401, f"the identity provider refused: {error[:100] or 'it gave no code'}")
+        claims = await provider.redeem(code, _callback_url(request), flow.nonce, flow.verifier)
+        if flow.fresh and not is_fresh(authenticated_at(claims)):
+            raise ApiError(401, "the identity provider did not report a new sign-in in auth_time")
+        session = Session(
+            expires_at=now_ms() + sessions.config.session_lifetime_ms,
+            holder=provider.config.mapping.person(claims),
+            authenticated_at=authenticated_at(claims),
+        )
+    except ApiError as refusal:
+        return _failed(request, refusal)
+    return _to_console(
+        request, flow.next, sessions.cookie(request, session), sessions.cleared(request, Login)
+    )
+
+
+@post("/key", guards=[_same_origin], status_code=204)
+async def sign_in_with_key(request: AnyRequest, backend: Backend, data: KeySignIn) -> Response[None]:
+    """Only where there is no identity provider to sign in through."""
+    if _provider(request):
+        raise ApiError(403, "people sign in through the identity provider here, not with a key")
+    return _signed_in(request, await key_by_secret(backend, data.key.strip()))
+
+
+@post("/link", guards=[_same_origin], status_code=204)
+async def sign_in_with_link(request: AnyRequest, backend: Backend, data: LinkSignIn) -> Response[None]:
+    """Takes the code of a sign-in link."""
+    return _signed_in(request, await key_by_id(backend, sessions_of(request).use_link(data.code).key_id))
+
+
+@post("/logout", guards=[_same_origin], status_code=204)
+async def logout(request: AnyRequest) -> Response[None]:
+    """Removes the session from this browser."""
+    return Response(None, cookies=[sessions_of(request).cleared(request, Session)])
+
+
+@post("/sign-in-links", guards=[allow("operator", "auditor")], tags=["sign-in"])
+async def create_sign_in_link(request: AnyRequest, caller: Caller) -> SignInLink:
+    """A link that signs a browser in as the caller's key."""
+    if caller.key is None or caller.csrf_token:  # or a session could renew itself for ever
+        raise ApiError(403, "only a key makes a sign-in link, and not a session or a token")
+    sessions, link = sessions_of(request), Link(expires_at=now_ms() + _LINK_MS, key_id=caller.key.created.id)
+    url = f"{sessions.address(request)}/#/sign-in?code={sessions.seal(link)}"
+    return SignInLink(url=url, expires_at=instant(link.expires_at))
+
+
+def _signed_in(request: AnyRequest, key: AccessKey) -> Response[None]:
+    if key.created.role == "agent":
+        raise ApiError(403, "an agent's key cannot sign in")
+    sessions = sessions_of(request)
+    session = Session(expires_at=now_ms() + sessions.config.session_lifetime_ms, holder=key.created.id)
+    return Response(None, cookies=[sessions.cookie(request, session)])
+
+
+def _provider(request: AnyRequest) -> IdentityProvider | None:
+    """Not one that is set up for bearer tokens alone."""
+    provider = sessions_of(request).provider
+    return provider if provider and provider.config.client_id else None
+
+
+def _required_provider(request: AnyRequest) -> IdentityProvider:
+    if provider := _provider(request):
+        return provider
+    raise ApiError(404, "there is no identity provider to sign in through: see --oidc-issuer")
+
+
+def _callback_url(request: AnyRequest) -> str:
+    return f"{sessions_of(request).address(request)}/auth/callback"
+
+
+def _failed(request: AnyRequest, error: ApiError) -> Response[None]:
+    return _to_console(request, f"/sign-in?error={quote(str(error), safe='', errors='replace')}")
+
+
+def _to_console(request: AnyRequest, route: str, *cookies: Cookie) -> Response[None]:
+    """The route is only ever a fragment, so it cannot lead to another site."""
+    return _redirect(f"{urlsplit(sessions_of(request).config.public_url).path}/#{route}", *cookies)
+
+
+def _redirect(url: str, *cookies: Cookie) -> Response[None]:
+    return Response(None, status_code=303, headers={"location": url}, cookies=cookies)
+
+
+router = Router(
+    "/auth",
+    route_handlers=[sign_in_methods, login, callback, sign_in_with_key, sign_in_with_link, logout],
+    cache_control=CacheControlHeader(no_store=True),
+    request_max_body_size=16 * 1024,
+    tags=["sign-in"],
+)
