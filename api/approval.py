@@ -51,6 +51,10 @@ class Approval(BaseModel):
     created_at: datetime
     deadline: datetime
     quorum: int
+    approvers: list[str]
+    grantable: bool
+    grant: str | None = None
+    """The id of the grant that this approval made."""
     waives_redaction: bool
     """Policy would have redacted part of this response, and a person's approval releases it whole."""
     decided_at: datetime | None = None
@@ -95,6 +99,9 @@ async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Ap
         created_at=instant(request.at),
         deadline=instant(terms.deadline),
         quorum=terms.quorum,
+        approvers=hold.approvers,
+        grantable=bool(terms.asks),
+        grant=ended.grant.id if ended and ended.grant else None,
         waives_redaction=bool(terms.redactions),
         decided_at=instant(ended.at) if ended else None,
         decided_by=(ended.decided_by or None) if ended else None,

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from holdgate.api.approval import show
+from holdgate.api.approval import show, status_of
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
 from holdgate.engine.state import Hold
-from holdgate.schemas.events import Ended, Event, Held
+from holdgate.schemas.events import Ended, Event, Held, Voted
 from holdgate.streams.log.chain import ChainBrokenError, verifies
 from holdgate.streams.log.interface import LogUnavailableError
 from holdgate.streams.view import Position
@@ -71,13 +71,18 @@ class Feed:
         )
 
     async def _message(self, position: Position, event: Event) -> bytes | None:
-        if not isinstance(event, Held | Ended) or self._org not in ("", event.request.agent.org):
+        if not isinstance(event, Held | Voted | Ended) or event.terms.kind != "approval":
             return None
-        if event.terms.kind != "approval":
+        if self._org not in ("", event.request.agent.org):
             return None
-        hold = Hold(event.request, event.terms, event.notes) if isinstance(event, Held) else event
+        hold: Hold | Ended
+        if isinstance(event, Held):
+            hold, name = Hold(event.request, event.terms, event.notes), "registered"
+        elif isinstance(event, Voted):
+            hold, name = Hold(event.request, event.terms, approvers=event.approvers), "voted"
+        else:
+            hold, name = event, status_of(event)
         approval = await show(self._backend, hold, self._caller.sees_arguments)
-        name = "registered" if isinstance(event, Held) else approval.status
         return f"id: {position}\nevent: {name}\ndata: {approval.model_dump_json()}\n\n".encode()
 
 

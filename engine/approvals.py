@@ -2,21 +2,58 @@
 
 from typing import Any
 
+from holdgate.engine import grants
+from holdgate.engine.directory import Directory
 from holdgate.engine.state import Hold, OrgState
 from holdgate.schemas.commands import Abandon, Expire, Reply, Report, Resolve
-from holdgate.schemas.events import Ended, Event, Outcome, Via
+from holdgate.schemas.events import Ended, Event, Outcome, Via, Voted
 
 
-def resolve(org: OrgState, command: Resolve, now: int) -> list[Event]:
+def resolve(org: OrgState, command: Resolve, now: int, directory: Directory) -> list[Event]:
     hold = org.holds.get(command.approval_id)
     if hold is None or hold.terms.kind != "approval":
         return []
     if now >= hold.terms.deadline:
         return [_expired(hold, now)]
-    outcome: Outcome = "approved" if command.approve else "denied"
-    detail = "" if command.approve else "tool call denied by operator"
-    cause = {"decided_by": command.by, "command_id": command.id, "not_after": command.not_after}
-    return [ending(hold, now, outcome, detail, "operator", note=command.note, **cause)]
+    cause: dict[str, Any] = {"note": command.note, "command_id": command.id, "not_after": command.not_after}
+    if not command.approve:
+        return [
+            ending(
+                hold,
+                now,
+                "denied",
+                "tool call denied by operator",
+                "operator",
+                decided_by=command.by,
+                **cause,
+            )
+        ]
+    if _objection(org, hold, command, now, directory):
+        return []
+    approvers = [*hold.approvers, command.by]
+    if len(approvers) < hold.terms.quorum:
+        return [Voted(at=now, request=hold.request, terms=hold.terms, approvers=approvers, **cause)]
+    grant = command.grant and grants.issue(hold, command.grant, command.by, now)
+    by = ", ".join(approvers)
+    return [
+        ending(
+            hold, now, "approved", "", "operator", decided_by=by, approvers=approvers, grant=grant, **cause
+        )
+    ]
+
+
+def _objection(org: OrgState, hold: Hold, command: Resolve, now: int, directory: Directory) -> Reply | None:
+    """To this person's approving it in this way."""
+    person = command.by.casefold()
+    if person == hold.request.agent.owner.casefold():
+        return Reply(id=command.id, status="forbidden", detail="nobody approves an agent that they own")
+    if person in map(str.casefold, hold.approvers):
+        return Reply(
+            id=command.id, status="conflict", detail="you have approved this already: it needs someone else"
+        )
+    if command.grant and (why := grants.why_not_grantable(org, hold, now, directory)):
+        return Reply(id=command.id, status="conflict", detail=f"{why}: approve it without a grant")
+    return None
 
 
 def report(org: OrgState, command: Report, now: int) -> list[Event]:
@@ -43,7 +80,7 @@ def give_up(org: OrgState, command: Abandon | Expire, now: int) -> list[Event]:
 
 
 def ending(hold: Hold, now: int, outcome: Outcome, detail: str, via: Via = "", **more: Any) -> Ended:
-    more.setdefault("notes", hold.notes)
+    more = {"notes": hold.notes, "approvers": hold.approvers} | more
     return Ended(
         at=now, request=hold.request, terms=hold.terms, outcome=outcome, detail=detail, via=via, **more
     )
@@ -65,7 +102,7 @@ def standing(org: OrgState, approval_id: str) -> Reply:
     return Reply(id=approval_id, status="unknown", detail="the hold is not on record")
 
 
-def why_not_ended(org: OrgState, command: Resolve | Report) -> Reply:
+def why_not_ended(org: OrgState, command: Resolve | Report, now: int, directory: Directory) -> Reply:
     if ended := org.ended.get(command.approval_id):
         by = f" by {ended.decided_by}" if ended.decided_by else ""
         return Reply(
@@ -75,6 +112,13 @@ def why_not_ended(org: OrgState, command: Resolve | Report) -> Reply:
         return Reply(
             id=command.id, status="conflict", detail="an operator decides this call, not the harness"
         )
+    hold = org.holds.get(command.approval_id)
+    if (
+        isinstance(command, Resolve)
+        and hold
+        and (objection := _objection(org, hold, command, now, directory))
+    ):
+        return objection
     return Reply(id=command.id, status="unknown", detail="no such approval")
 
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from holdgate.engine.context import Context
 from holdgate.engine.state import OrgState
-from holdgate.schemas.events import Checkpointed, Ended, Event, Final, Request
+from holdgate.schemas.events import Checkpointed, Decided, Ended, Event, Final, Request
 from holdgate.schemas.judge import APPLIED_REASONS, JudgeNote
 from holdgate.schemas.verdicts import Ruling
 
@@ -86,7 +86,10 @@ def pending_rows(request: Request, notes: Sequence[JudgeNote]) -> list[Row]:
 
 def final_rows(event: Final, first_position: int) -> list[Row]:
     ending = (event.outcome, event.detail, event.decided_by, event.via, "")
-    return _rows(event.request, first_position, event.at, ending, event.notes if type(event) is Ended else ())
+    rows = _rows(event.request, first_position, event.at, ending, event.notes if type(event) is Ended else ())
+    for use in event.grant_uses if type(event) is Decided else ():
+        rows[use.call] = rows[use.call]._replace(grant=f"{rows[use.call].grant} {use.grant_id}".lstrip())
+    return rows
 
 
 def row_hash(previous: bytes, row: Row) -> bytes:

@@ -1,6 +1,6 @@
 """Commands in, events out. The worker, the embedded runner and the simulation all call this."""
 
-from holdgate.engine import approvals, audit, inspection
+from holdgate.engine import approvals, audit, grants, inspection
 from holdgate.engine.context import Context
 from holdgate.engine.judge import clearing
 from holdgate.engine.state import OrgState, State
@@ -16,6 +16,7 @@ from holdgate.schemas.commands import (
     Reply,
     Report,
     Resolve,
+    Revoke,
 )
 from holdgate.schemas.events import Event, Final
 
@@ -45,7 +46,9 @@ def _events(org: OrgState, command: Command, now: int, context: Context) -> list
         case Refuse():
             return [inspection.refuse(command, now, context)]
         case Resolve():
-            return approvals.resolve(org, command, now)
+            return approvals.resolve(org, command, now, context.policies.directory)
+        case Revoke():
+            return grants.revoke(org, command, now)
         case Report():
             return approvals.report(org, command, now)
         case JudgeAnswer():
@@ -62,7 +65,7 @@ def is_repeat(state: State, command: Command) -> bool:
     return command.id in state.answered or command.id in org.holds or command.id in org.ended
 
 
-def answer(state: State, command: Command) -> list[Reply]:
+def answer(state: State, command: Command, now: int, context: Context) -> list[Reply]:
     """The replies to a command, read from the state after its events, so that a repeat gets the same."""
     if command.id in state.answered:
         return [state.answered[command.id][1]]
@@ -73,7 +76,7 @@ def answer(state: State, command: Command) -> list[Reply]:
         case Poll():
             return [approvals.standing(org, id) for id in command.approval_ids if id not in org.holds]
         case Resolve() | Report():
-            return [approvals.why_not_ended(org, command)]
+            return [approvals.why_not_ended(org, command, now, context.policies.directory)]
         case Checkpoint():
             return [Reply(id=command.id, status="done", detail=str(org.signed_length))]
     return [Reply(id=command.id, status="done")]

@@ -8,6 +8,8 @@ from holdgate.schemas.control import (
     Authorship,
     Change,
     ClusterCreated,
+    Destination,
+    DestinationRemoved,
     JudgeConfigured,
     JudgeSettings,
     KeyCreated,
@@ -53,6 +55,7 @@ class Directory:
     history: dict[Scope, list[PolicyVersion]] = field(default_factory=dict)
     judge: dict[str, JudgeSettings] = field(default_factory=dict)
     kill_switch: bool = False
+    destinations: dict[str, Destination] = field(default_factory=dict)
 
     def apply(self, position: int, authorship: Authorship, change: Change) -> None:
         self.position = position
@@ -62,8 +65,9 @@ class Directory:
             case OrgCreated():
                 self.orgs[change.org] = change.partition
             case KeyCreated():
+                owner = change.owner or (change.name if change.role == "admin" else "")
                 agent = Agent(
-                    org=change.org, name=change.name, key_id=change.id, group=change.group, owner=change.owner
+                    org=change.org, name=change.name, key_id=change.id, group=change.group, owner=owner
                 )
                 self.keys[change.id] = self.keys_by_hash[change.hash] = AccessKey(change, authorship, agent)
             case KeyRevoked():
@@ -74,6 +78,10 @@ class Directory:
                 self.judge[change.org] = change.settings
             case KillSwitchSet():
                 self.kill_switch = change.on
+            case Destination():
+                self.destinations[change.id] = change
+            case DestinationRemoved():
+                self.destinations.pop(change.id, None)
 
     def judge_settings(self, org: str) -> JudgeSettings:
         return self.judge.get(org) or JudgeSettings()
@@ -88,6 +96,14 @@ class Directory:
         return layers_in_force(
             [value_at(self.history, scope, at) for scope in scope_chain(org, group, agent)]
         )
+
+    def policy_changed_since(self, org: str, group: str, agent: str, position: int) -> bool:
+        """Also where a change has since been undone."""
+        if position >= self.position:
+            return False
+        then = self.layers(org, group, agent, position)
+        writes = (entry for scope in scope_chain(org, group, agent) for entry in self.history.get(scope, ()))
+        return any(e.version > position and self.layers(org, group, agent, e.version) != then for e in writes)
 
     def groups_of(self, org: str, agent: str) -> list[str]:
         """The groups that an agent's unrevoked keys put it in, newest key first."""

@@ -5,9 +5,20 @@ from typing import Any
 
 from holdgate.engine.audit import HASH_BYTES
 from holdgate.engine.judge.warmup import Trust
-from holdgate.engine.state import Hold, OrgState, State
+from holdgate.engine.state import Hold, OrgState, StandingGrant, State
 from holdgate.schemas.commands import Reply
-from holdgate.schemas.events import Checkpointed, Decided, Ended, Event, Final, Held, Judged, Request
+from holdgate.schemas.events import (
+    Checkpointed,
+    Decided,
+    Ended,
+    Event,
+    Final,
+    GrantRevoked,
+    Held,
+    Judged,
+    Request,
+    Voted,
+)
 
 ENDED_KEPT_MS = 24 * 3600 * 1000
 ENDED_KEPT_COUNT = 1000
@@ -31,6 +42,8 @@ def _decided(state: State, event: Decided) -> None:
     org = _org(state, event.request.agent.org)
     _extend_chain(org, event)
     _mark_session(org, event.request)
+    for use in event.grant_uses:
+        org.grants[use.grant_id].used += 1
     reply = Reply(
         id=event.request.id,
         status=event.outcome,
@@ -57,12 +70,26 @@ def _judged(state: State, event: Judged) -> None:
         org.usage.cleared[event.request.agent.key_id] += 1
 
 
+def _voted(state: State, event: Voted) -> None:
+    _org(state, event.request.agent.org).holds[event.request.id].approvers = event.approvers
+    state.answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
+
+
+def _revoked(state: State, event: GrantRevoked) -> None:
+    _org(state, event.grant.org).grants[event.grant.id].revoked = True
+
+
 def _ended(state: State, event: Ended) -> None:
     org = _org(state, event.request.agent.org)
     _extend_chain(org, event)
     if event.command_id:
         state.answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
     count_trust(org, event)
+    if event.grant:
+        org.grants = {
+            id: each for id, each in org.grants.items() if event.at < each.grant.expires_at + ENDED_KEPT_MS
+        }
+        org.grants[event.grant.id] = StandingGrant(event.grant)
     del org.holds[event.request.id]
     org.ended[event.request.id] = event
     while True:
@@ -90,7 +117,9 @@ _CHANGES: dict[type[Event], Callable[[State, Any], None]] = {
     Decided: _decided,
     Held: _held,
     Judged: _judged,
+    Voted: _voted,
     Ended: _ended,
+    GrantRevoked: _revoked,
     Checkpointed: _checkpointed,
 }
 

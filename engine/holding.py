@@ -1,5 +1,6 @@
 """Opening a hold: who is asked, for how long, and which of its calls the judge sees."""
 
+from holdgate.engine import grants
 from holdgate.engine.context import Context
 from holdgate.engine.judge import routing
 from holdgate.engine.policy import Evaluation
@@ -34,6 +35,7 @@ def hold(
         reason=evaluation.reason,
         quorum=evaluation.quorum,
         redactions=evaluation.redactions,
+        asks=grants.grantable_asks(evaluation),
         judge_tasks=tasks,
         judge_deadline=request.at + context.judge_patience_ms if tasks else 0,
     )

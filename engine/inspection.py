@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from holdgate.engine import holding
+from holdgate.engine import grants, holding
 from holdgate.engine.context import Context
 from holdgate.engine.judge.guards import marks_of
 from holdgate.engine.policy import Policy
@@ -11,6 +11,7 @@ from holdgate.engine.state import OrgState
 from holdgate.schemas.commands import Inspect, Refuse
 from holdgate.schemas.events import NO_OPINION, Decided, Event, Fault, Outcome, Request
 from holdgate.schemas.findings import unpack_findings
+from holdgate.schemas.policy import ASKING
 from holdgate.schemas.verdicts import Ruling
 
 _NO_POLICY = Policy([], {})
@@ -33,28 +34,42 @@ def inspect(org: OrgState, command: Inspect, now: int, context: Context) -> Even
     session = {"session": presence.session, "marks": marks_of(evaluation.assessments)} if presence else {}
     request = _request(command, now, context, evaluation.rulings, digest=command.digest, **session)
 
+    redactions = evaluation.redactions
+    may_pass = not (presence and redactions) and not command.observed  # a harness cannot redact, so it asks
+    asking = evaluation.verdict in ASKING
+    uses = (
+        grants.cover(org, request, findings, evaluation, context)
+        if asking and may_pass and org.grants
+        else []
+    )
+
     def decided(outcome: Outcome, detail: str, fault: Fault = "", **more: Any) -> Event:
+        if uses and not fault:
+            makers = dict.fromkeys(org.grants[use.grant_id].grant.granted_by for use in uses)
+            more |= {"grant_uses": uses, "decided_by": ", ".join(makers)}
         return Decided(
             at=now,
             request=request,
             outcome=outcome,
             detail=detail,
-            via="" if fault else "policy",
+            via="" if fault else "grant" if uses else "policy",
             not_after=command.not_after,
             sealed=command.sealed,
             fault=fault,
             **more,
         )
 
-    if evaluation.verdict == "allow" or command.observed:
-        silent = presence and not all(assessment.is_covered() for assessment in evaluation.assessments)
-        return decided("allowed", NO_OPINION if silent else "")
+    if command.observed:
+        return decided("allowed", "")
     if evaluation.verdict == "reject":
         return decided("rejected", evaluation.reason)
-    if evaluation.verdict == "redact" and not presence:  # a harness cannot redact, so it asks
+    if may_pass and (uses or not asking):
+        if not redactions:
+            silent = presence and not all(assessment.is_covered() for assessment in evaluation.assessments)
+            return decided("allowed", NO_OPINION if silent else "")
         if command.streamed:
             return decided("refused", "policy redacts a call, and a stream cannot be redacted", "unreadable")
-        return decided("redacted", evaluation.reason, redactions=evaluation.redactions)
+        return decided("redacted", "" if uses else evaluation.reason, redactions=redactions)
     if not command.hold_quota:
         return decided("refused", "the proxy is at its limit of holds", "over_quota")
     if len(org.holds) >= command.hold_quota:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from holdgate.engine.judge.warmup import Trust
 from holdgate.schemas.commands import Reply
 from holdgate.schemas.events import Ended, Request, Terms
+from holdgate.schemas.grants import Grant
 from holdgate.schemas.judge import JudgeNote, JudgeTask
 
 _DAY_MS = 24 * 3600 * 1000
@@ -16,10 +17,18 @@ class Hold:
     request: Request
     terms: Terms
     notes: list[JudgeNote] = field(default_factory=list)
+    approvers: list[str] = field(default_factory=list)
 
     def unanswered(self) -> list[JudgeTask]:
         answered = {note.call for note in self.notes}
         return [task for task in self.terms.judge_tasks if task.call not in answered]
+
+
+@dataclass(slots=True)
+class StandingGrant:
+    grant: Grant
+    used: int = 0
+    revoked: bool = False
 
 
 @dataclass(slots=True)
@@ -41,6 +50,7 @@ class OrgState:
     chain_length: int = 0
     chain_head: str = "00" * 32
     signed_length: int = 0
+    grants: dict[str, StandingGrant] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     trust: dict[str, Trust] = field(default_factory=dict)
     """By tool type."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from holdgate.schemas.codec import Codec, NoHeader
 from holdgate.schemas.events import Fault
+from holdgate.schemas.grants import GrantWish
 from holdgate.schemas.judge import Opinion
 from holdgate.schemas.verdicts import Agent, Redaction, Shape
 
@@ -54,6 +55,12 @@ class Resolve(Command):
     approve: bool
     by: str
     note: bytes = b""
+    grant: GrantWish | None = None
+
+
+class Revoke(Command):
+    grant_id: str
+    by: str
 
 
 class Report(Command):
@@ -117,6 +124,6 @@ class Reply(Shape):
 
 
 COMMANDS: Codec[Origin, Command] = Codec(
-    "commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll, Checkpoint, Report, JudgeAnswer)
+    "commands", 1, Origin, (Inspect, Refuse, Resolve, Abandon, Poll, Checkpoint, Report, JudgeAnswer, Revoke)
 )
 REPLIES: Codec[NoHeader, Reply] = Codec("replies", 1, NoHeader, (Reply,))

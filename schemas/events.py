@@ -3,6 +3,7 @@
 from typing import Literal
 
 from holdgate.schemas.codec import Codec
+from holdgate.schemas.grants import Ask, Grant, GrantUse
 from holdgate.schemas.judge import JudgeNote, JudgeTask
 from holdgate.schemas.verdicts import Agent, Redaction, Ruling, Shape
 
@@ -49,6 +50,8 @@ class Terms(Shape):
     redactions: list[Redaction] = []
     judge_tasks: list[JudgeTask] = []
     judge_deadline: int = 0
+    asks: list[Ask] = []
+    """What a grant would cover. Empty where there can be none."""
 
 
 class Event(Shape):
@@ -85,6 +88,7 @@ class Decided(Final):
     sealed: bytes
     fault: Fault = ""
     redactions: list[Redaction] = []
+    grant_uses: list[GrantUse] = []
 
 
 class Held(Event):
@@ -108,6 +112,26 @@ class Ended(Final):
     terms: Terms
     note: bytes = b""
     notes: list[JudgeNote] = []
+    approvers: list[str] = []
+    grant: Grant | None = None
+    """Made by this approval."""
+
+
+class Voted(Event):
+    """One more person approved, and the quorum needs still more."""
+
+    request: Request
+    terms: Terms
+    approvers: list[str]
+    """So far. The last is this one."""
+    note: bytes
+    command_id: str
+    not_after: int
+
+
+class GrantRevoked(Event):
+    grant: Grant
+    by: str
 
 
 class Checkpointed(Event):
@@ -123,10 +147,28 @@ class Recorded(Shape):
     engine_version: str
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (Claimed, Decided, Held, Ended, Checkpointed, Judged)
+EVENT_TYPES: tuple[type[Event], ...] = (
+    Claimed,
+    Decided,
+    Held,
+    Ended,
+    Checkpointed,
+    Judged,
+    Voted,
+    GrantRevoked,
+)
 EVENTS: Codec[Recorded, Event] = Codec("events", 1, Recorded, EVENT_TYPES)
 
 _KIND_BITS = {event_type: 1 << index for index, event_type in enumerate(EVENT_TYPES)}
+
+
+GRANT_USED = 1 << 31
+"""A further bit, for a record in which a request that was never held changed a grant."""
+
+
+def kinds_in(events: list[Event]) -> int:
+    used = any(type(event) is Decided and event.grant_uses for event in events)
+    return kinds_of(*{type(event) for event in events}) | GRANT_USED * used
 
 
 def kinds_of(*event_types: type[Event]) -> int:

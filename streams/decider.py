@@ -240,4 +240,4 @@ class Decider:
                 batch.replies[waiting].append(standing(self.state.org(command.org), event.request.id))
         for approval_id in command.approval_ids if isinstance(command, Poll) else (command.id,):
             self._timers.renew(approval_id, origin.reply_to, now)
-        batch.replies[origin.reply_to] += answer(self.state, command)
+        batch.replies[origin.reply_to] += answer(self.state, command, now, self._context)

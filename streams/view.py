@@ -7,13 +7,23 @@ from contextlib import aclosing, contextmanager
 from typing import NamedTuple
 
 from holdgate.engine.state import OrgState
-from holdgate.schemas.events import EVENTS, Ended, Event, Held, Judged, kinds_of
+from holdgate.schemas.events import (
+    EVENTS,
+    GRANT_USED,
+    Ended,
+    Event,
+    GrantRevoked,
+    Held,
+    Judged,
+    Voted,
+    kinds_of,
+)
 from holdgate.streams.control import Control
 from holdgate.streams.fold import Fold, events_in
 from holdgate.streams.log.chain import Chain, ChainBrokenError, Cursor, payload_of, record_at
 from holdgate.streams.log.interface import Log, LogUnavailableError, Record
 
-_KINDS = kinds_of(Held, Judged, Ended)
+_KINDS = kinds_of(Held, Judged, Voted, Ended, GrantRevoked) | GRANT_USED
 _PAUSE_S = 0.05
 _CACHE_BYTES = 64 * 1024 * 1024
 _SUBSCRIBER_BACKLOG = 20_000

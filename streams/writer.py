@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from holdgate import engine
 from holdgate.engine.evolve import evolve
-from holdgate.schemas.events import EVENTS, Claimed, Event, Recorded, kinds_of
+from holdgate.schemas.events import EVENTS, Claimed, Event, Recorded, kinds_in
 from holdgate.streams.fold import Fold
 from holdgate.streams.log.chain import Cursor, frame, hash_of
 from holdgate.streams.log.interface import Log, LogUnavailableError
@@ -39,9 +39,7 @@ class Writer:
     async def append(self, events: list[Event], encoded: list[bytes]) -> None:
         """Returns once these events are known to have won, however long the log is away."""
         chain = self.fold.chain
-        value = frame(
-            chain.cursor, kinds_of(*{type(event) for event in events}), EVENTS.join(_HEADER, encoded)
-        )
+        value = frame(chain.cursor, kinds_in(events), EVENTS.join(_HEADER, encoded))
         won = None
         while won is None:
             try:

@@ -13,19 +13,29 @@ from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
 from holdgate.api.feed import Feed
-from holdgate.api.fields import Body, Page
+from holdgate.api.fields import Body, Page, duration_ms
+from holdgate.engine.policy import Condition, PolicyError
 from holdgate.engine.state import Hold, OrgState
 from holdgate.schemas.commands import Resolve
 from holdgate.schemas.events import Ended
-from holdgate.streams.clock import new_id
+from holdgate.schemas.grants import GrantWish
+from holdgate.streams.clock import DAY_MS, new_id
 from holdgate.streams.log.interface import LogUnavailableError
 
 _PAGE_TEXT = 4 * 1024 * 1024
+_LONGEST_GRANT_MS = 30 * DAY_MS
 _REFUSALS = {"unknown": 404, "conflict": 409, "forbidden": 403}
 
 
+class NewGrant(Body):
+    duration: str = Field(default="1h", alias="for")
+    uses: int | None = Field(default=None, ge=1, le=10**9)
+    when: str | None = Field(default=None, min_length=1, max_length=2000)
+
+
 class Decision(Body):
-    reason: str | None = Field(None, max_length=2000)
+    reason: str | None = Field(default=None, max_length=2000)
+    grant: NewGrant | None = None
 
 
 @get("/")
@@ -89,7 +99,7 @@ async def approve(
 ) -> Approval:
     """Releases the response. Answers once the decision is durable."""
     hold = await _find(backend, caller, org, approval_id)
-    return await decide(backend, caller, hold, True, data or Decision(reason=None))
+    return await decide(backend, caller, hold, True, data or Decision())
 
 
 @post("/{approval_id:str}/deny", status_code=200)
@@ -98,7 +108,7 @@ async def deny(
 ) -> Approval:
     """Refuses the response. Answers once the decision is durable."""
     hold = await _find(backend, caller, org, approval_id)
-    return await decide(backend, caller, hold, False, data or Decision(reason=None))
+    return await decide(backend, caller, hold, False, data or Decision())
 
 
 async def decide(
@@ -108,6 +118,9 @@ async def decide(
         raise ApiError(403, "you may not see this call's arguments, so you may not approve it")
     services, org, id = backend.services, hold.request.agent.org, hold.request.id
     note = await services.keyring.seal(org, id, decision.reason.encode()) if decision.reason else b""
+    if decision.grant and not approve:
+        raise ApiError(400, "only an approval makes a grant")
+    wish = decision.grant and await _wish(backend, org, decision.grant)
     command = Resolve(
         id=new_id(),
         org=org,
@@ -116,6 +129,7 @@ async def decide(
         approve=approve,
         by=caller.name,
         note=note,
+        grant=wish,
     )
     try:
         reply = await services.sender.ask(command)
@@ -126,6 +140,20 @@ async def decide(
     if reply.status in _REFUSALS:
         raise ApiError(_REFUSALS[reply.status], reply.detail)
     return await show(backend, await _find(backend, caller, org, id), caller.sees_arguments)
+
+
+async def _wish(backend: Backend, org: str, grant: NewGrant) -> GrantWish:
+    id, duration = new_id(), duration_ms("grant.for", grant.duration)
+    if not 0 < duration <= _LONGEST_GRANT_MS:
+        raise ApiError(400, "grant.for: a grant lasts for more than no time, and at most 30d")
+    condition = b""
+    if grant.when:
+        try:
+            Condition(grant.when)
+        except PolicyError as error:
+            raise ApiError(400, f"grant.when: {error}") from None
+        condition = await backend.services.keyring.seal(org, id, grant.when.encode())
+    return GrantWish(id=id, duration_ms=duration, uses=grant.uses, condition=condition)
 
 
 async def _find(backend: Backend, caller: Caller, org: str | None, prefix: str) -> Hold | Ended:

@@ -28,7 +28,7 @@ def take_answer(org: OrgState, command: JudgeAnswer, now: int, context: Context)
     mode, held = directory.judge_mode(command.org), obstacle
     if mode != "decide":
         held = "kill switch" if settings.mode == "decide" else f"{mode} mode"
-    elif not held and directory.layers(agent.org, agent.group, agent.name) != directory.layers(
+    elif not held and directory.policy_changed_since(
         agent.org, agent.group, agent.name, hold.request.control_position
     ):
         held = "policy changed"

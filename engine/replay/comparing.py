@@ -48,7 +48,7 @@ class Comparer(Tally):
         self._judge_replay = JudgeReplay(today)
         self._if_cleared: dict[tuple[str, str], list[Example]] = {}
         """The same, for each that the judge might clear."""
-        self._denied_now_allowed = 0
+        self._granted = self._quorum_lowered = self._denied_now_allowed = 0
         self._denied_examples: list[Example] = []
 
     def report(self) -> Comparison:
@@ -72,6 +72,8 @@ class Comparer(Tally):
             approvals_a_day_before=round(sum(day.before for day in days) / span, 2),
             approvals_a_day_after=round(sum(day.after for day in days) / span, 2),
             days=days,
+            granted=self._granted,
+            quorum_lowered=self._quorum_lowered,
             judge=self._judge_replay.counts,
             never_matched=[f"{inspector}/{rule}" for inspector, rule in self._unmatched],
             shut_out=dict(self._shut_out.most_common(MOST_ROWS)),
@@ -97,9 +99,13 @@ class Comparer(Tally):
                 self._transitions[recorded, after.verdict] += 1
                 self._list(request, call, before, after)
         asked = self._asked.setdefault(request.at // _DAY_MS, [0, 0])
+        if type(event) is Decided and event.grant_uses:
+            self._granted += 1
+            return
         asked[0] += worst in ASKING
         asked[1] += evaluation.verdict in ASKING
         if type(event) is Held and evaluation.verdict != "reject":
+            self._quorum_lowered += evaluation.verdict in ASKING and evaluation.quorum < event.terms.quorum
             self._judge_replay.held(event, evaluation)
             waiting = self._now_released if evaluation.verdict in _RELEASING else self._if_cleared
             waiting[agent.org, request.id] = [

@@ -84,6 +84,10 @@ class Comparison(_Report):
     approvals_a_day_after: float
     days: list[Day]
     """Those with traffic."""
+    granted: int
+    """Responses that a grant passed. They count as approvals neither before nor after."""
+    quorum_lowered: int
+    """Responses that would still ask, and need fewer people."""
     judge: Judgement
     never_matched: list[str]
     shut_out: dict[str, int]

@@ -60,6 +60,8 @@ def _describe(approval: dict[str, Any]) -> Iterator[str]:
     yield f"Agent     {approval['org']}/{approval['agent']}"
     yield f"Reason    {approval['reason']}"
     yield f"Deadline  {short_time(approval['deadline'])}"
+    if approval["quorum"] > 1:
+        yield f"Quorum    {len(approval['approvers'])} of {approval['quorum']}  {', '.join(approval['approvers'])}"
     if approval["decided_by"]:
         yield f"Decided   {short_time(approval['decided_at'])} by {approval['decided_by']}  {approval['note'] or ''}"
     if approval["waives_redaction"]:
@@ -76,9 +78,34 @@ def _describe(approval: dict[str, Any]) -> Iterator[str]:
 
 
 @app.command
-def approve(id: str, /, *, reason: str | None = None, org: str | None = None, client: Client = LOCAL) -> None:
-    """Release a held response."""
-    _report(client, client.call("POST", f"/approvals/{segment(id)}/approve", {"reason": reason}, org=org))
+def approve(
+    id: str,
+    /,
+    *,
+    reason: str | None = None,
+    grant_for: str | None = None,
+    grant_uses: int | None = None,
+    grant_when: str | None = None,
+    org: str | None = None,
+    client: Client = LOCAL,
+) -> None:
+    """Release a held response, or add your name to its quorum.
+
+    Parameters
+    ----------
+    grant_for
+        Also pass this agent's later calls under the same rule, for this long. Default with a grant: 1h.
+    grant_uses
+        At most this many of them.
+    grant_when
+        Only those of which this CEL condition is true.
+    """
+    wished = {"for": grant_for, "uses": grant_uses, "when": grant_when}
+    grant = {name: value for name, value in wished.items() if value is not None} or None
+    _report(
+        client,
+        client.call("POST", f"/approvals/{segment(id)}/approve", {"reason": reason, "grant": grant}, org=org),
+    )
 
 
 @app.command
@@ -90,6 +117,10 @@ def deny(id: str, /, *, reason: str | None = None, org: str | None = None, clien
 def _report(client: Client, approval: dict[str, Any]) -> None:
     if not client.printed(approval):
         say(f"{approval['id'][:8]} {approval['status']}: {visible(_brief(approval))}")
+        if approval["status"] == "pending":
+            say(f"Approved by {len(approval['approvers'])} of {approval['quorum']} people.")
+        if approval["grant"]:
+            say(f"Made grant {approval['grant'][:8]}.")
 
 
 @app.command

@@ -78,6 +78,8 @@ def replay(
     if html:
         _write_private(html, render_page(report))
     counts = {name: answer[name.replace("-", "_")] for name in (["mismatches"] if verify else fail_on or [])}
+    if "loosened" in counts:
+        counts["quorum-lowered"] = answer["quorum_lowered"]
     if counts and report.unreadable:
         print(f"holdgate: {report.unreadable:,} unreadable calls were not checked", file=sys.stderr)
     if failures := ", ".join(f"{name}: {count:,}" for name, count in counts.items() if count):

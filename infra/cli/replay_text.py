@@ -53,7 +53,9 @@ def _comparison(report: Comparison) -> list[Section]:
     lines = [f"{name.replace('->', ' -> ')}: {calls:,}" for name, calls in report.transitions.items()]
     sections += _changes(report, title, lines if report.calls else ["No recorded call could be replayed."])
     before, after = report.approvals_a_day_before, report.approvals_a_day_after
-    sections.append(Section(f"Approvals a day: {before:,g} before, {after:,g} after"))
+    lines = [f"Not counting {report.granted:,} responses that a grant passed."] if report.granted else []
+    lines += [f"{report.quorum_lowered:,} would need fewer people."] if report.quorum_lowered else []
+    sections.append(Section(f"Approvals a day: {before:,g} before, {after:,g} after", lines))
     if (judge := report.judge).answered or judge.unanswered:
         lines = [f"Of those, a person denied {judge.would_clear_denied:,}."]
         lines += [f"{judge.unanswered:,} more were never judged."] if judge.unanswered else []

@@ -6,7 +6,8 @@ from typing import Any
 
 from holdgate.engine.audit import HASH_BYTES, Row, final_rows, pending_rows
 from holdgate.schemas.control import Authorship, Change, PolicyWritten
-from holdgate.schemas.events import Checkpointed, Ended, Event, Final, Held, Judged
+from holdgate.schemas.events import Checkpointed, Ended, Event, Final, GrantRevoked, Held, Judged, Voted
+from holdgate.schemas.grants import Grant
 
 # As sent. The server converts them to the tables' own types, which is cheaper than doing so here.
 _TIME = "DateTime64(3, 'UTC')"
@@ -30,6 +31,10 @@ COLUMNS: dict[str, dict[str, str]] = {
     },
     "policy_rows": {"version": "UInt64", "time": _TIME, "locked": "Bool", "baseline": "Bool"}
     | dict.fromkeys(("org", "group", "agent", "written_by", "document"), "String"),
+    "vote_rows": {"org": "String", "id": "String", "time": _TIME, "person": "String", "vote": "String"},
+    "grant_rows": dict.fromkeys(("org", "id", "approval_id", "agent", "granted_by", "revoked_by"), "String")
+    | dict.fromkeys(("time", "expires_at", "revoked"), _TIME)
+    | {"rules": "Array(String)", "uses": "Nullable(UInt64)", "conditional": "Bool"},
 }
 
 _PENDING, _JUDGED, _FINAL = 1, 2, 255
@@ -51,6 +56,15 @@ class Rows:
             for row in final_rows(event, event.chain_position):
                 at = width * (row.call + 1)
                 rows.append((*row, hashes[at - width : at], hashes[at : at + width], held, _FINAL))
+            if type(event) is Ended and event.via == "operator":
+                approved = event.outcome == "approved"
+                self._add_vote(event, event.approvers[-1] if approved else event.decided_by, approved)
+                if event.grant:
+                    self._add_grant(event.grant, "", 0)
+        elif isinstance(event, Voted):
+            self._add_vote(event, event.approvers[-1], True)
+        elif isinstance(event, GrantRevoked):
+            self._add_grant(event.grant, event.by, event.at)
         elif isinstance(event, Held):
             held = event.terms.kind == "approval"
             rows += [(*row, "", "", held, _PENDING) for row in pending_rows(event.request, event.notes)]
@@ -61,6 +75,19 @@ class Rows:
             self.by_table["checkpoint_rows"].append(
                 (event.org, event.position, event.at, event.head, event.signature.hex())
             )
+
+    def _add_vote(self, event: Ended | Voted, person: str, approves: bool) -> None:
+        request = event.request
+        self.by_table["vote_rows"].append(
+            (request.agent.org, request.id, event.at, person, "approve" if approves else "deny")
+        )
+
+    def _add_grant(self, grant: Grant, revoked_by: str, revoked_at: int) -> None:
+        names = (grant.org, grant.id, grant.approval_id, grant.agent, grant.granted_by, revoked_by)
+        times = (grant.created_at, grant.expires_at, revoked_at)
+        self.by_table["grant_rows"].append(
+            (*names, *times, grant.rule_names(), grant.uses, bool(grant.condition))
+        )
 
     def add_change(self, version: int, authorship: Authorship, change: Change) -> None:
         if isinstance(change, PolicyWritten):

@@ -7,7 +7,7 @@ from importlib import resources
 from holdgate.streams.clickhouse.database import AuditUnavailableError, Database
 from holdgate.streams.clock import new_id
 
-DATA_TABLES = ("call_rows", "checkpoint_rows", "policy_rows")
+DATA_TABLES = ("call_rows", "checkpoint_rows", "policy_rows", "vote_rows", "grant_rows")
 VIEWS = (
     "calls",
     "approvals",
@@ -18,6 +18,8 @@ VIEWS = (
     "warm_up",
     "vetoes",
     "judge_agreement",
+    "votes",
+    "grants",
 )
 
 

@@ -63,8 +63,7 @@ class Sdk:
             base_url=self.org.gate.proxy_url + path,
             api_key=self.org.agent,
             http_client=sdk.DefaultHttpxClient(event_hooks={"response": [keep]}, verify=False),
-            timeout=40,
-            **options,
+            **{"timeout": 40, **options},
         ) as client:
             try:
                 calls = read(client, request, shape.stream)

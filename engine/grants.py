@@ -1,0 +1,133 @@
+"""Grants: an approval that also passes later calls of the same agent under the same rules."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Literal
+
+from holdgate.engine.context import Context
+from holdgate.engine.directory import Directory
+from holdgate.engine.judge import guards
+from holdgate.engine.policy import Condition, Evaluation, Facts, Outcome, parse_arguments
+from holdgate.engine.state import Hold, OrgState, StandingGrant
+from holdgate.schemas.calls import Call
+from holdgate.schemas.commands import Revoke
+from holdgate.schemas.events import Event, GrantRevoked, Request
+from holdgate.schemas.findings import Findings
+from holdgate.schemas.grants import Ask, Grant, GrantUse, GrantWish
+from holdgate.schemas.policy import ASKING
+
+GrantStatus = Literal["active", "used", "expired", "revoked", "superseded"]
+
+MOST_GRANTS = 1000
+"""Unexpired, in one org."""
+
+_compiled = lru_cache(1024)(Condition)
+
+
+def status_of(standing: StandingGrant, now: int, directory: Directory) -> GrantStatus:
+    grant = standing.grant
+    if standing.revoked:
+        return "revoked"
+    if grant.uses is not None and standing.used >= grant.uses:
+        return "used"
+    if now >= grant.expires_at:
+        return "expired"
+    changed = directory.policy_changed_since(grant.org, grant.group, grant.agent, grant.control_position)
+    return "superseded" if changed else "active"
+
+
+def grantable_asks(evaluation: Evaluation) -> list[Ask]:
+    """Empty where no grant may pass the response: a floor, a quorum, or arguments that could not be read."""
+    asks = [ask for assessment in evaluation.assessments for ask in assessment.asks()]
+    if evaluation.quorum > 1 or any(outcome.floor or outcome.unreadable for _, outcome in asks):
+        return []
+    return list(dict.fromkeys(_ask(*ask) for ask in asks))
+
+
+def why_not_grantable(org: OrgState, hold: Hold, now: int, directory: Directory) -> str:
+    agent = hold.request.agent
+    if not hold.terms.asks:
+        return "a grant cannot pass a floor, a quorum rule or unreadable arguments"
+    if directory.policy_changed_since(agent.org, agent.group, agent.name, hold.request.control_position):
+        return "the policy has changed since this call was held, so a grant would end at once"
+    if sum(not each.revoked and now < each.grant.expires_at for each in org.grants.values()) >= MOST_GRANTS:
+        return f"the org is at its limit of {MOST_GRANTS} grants"
+    return ""
+
+
+def issue(hold: Hold, wish: GrantWish, by: str, now: int) -> Grant:
+    request = hold.request
+    return Grant(
+        id=wish.id,
+        org=request.agent.org,
+        agent=request.agent.name,
+        group=request.agent.group,
+        asks=hold.terms.asks,
+        tools=list(dict.fromkeys(ruling.type for ruling in request.rulings if ruling.verdict in ASKING)),
+        approval_id=request.id,
+        control_position=request.control_position,
+        granted_by=by,
+        created_at=now,
+        expires_at=now + wish.duration_ms,
+        uses=wish.uses,
+        condition=wish.condition,
+    )
+
+
+def revoke(org: OrgState, command: Revoke, now: int) -> list[Event]:
+    standing = org.grants.get(command.grant_id)
+    return (
+        [GrantRevoked(at=now, grant=standing.grant, by=command.by)]
+        if standing and not standing.revoked
+        else []
+    )
+
+
+def cover(
+    org: OrgState, request: Request, findings: Findings, evaluation: Evaluation, context: Context
+) -> list[GrantUse]:
+    """The uses that pass every asking call of a response, or none. Each call takes a use of its own."""
+    agent, directory = request.agent, context.policies.directory
+    live = [
+        standing
+        for standing in org.grants.values()
+        if (standing.grant.agent, standing.grant.group) == (agent.name, agent.group)
+        and status_of(standing, request.at, directory) == "active"
+    ]
+    if not live or not grantable_asks(evaluation):
+        return []
+    marks = guards.marks_of(evaluation.assessments) | org.sessions.get(request.session, 0)
+    max_read_bytes = directory.judge_settings(agent.org).max_read_bytes
+    uses: list[GrantUse] = []
+    taken: Counter[str] = Counter()
+    for index, (call, assessment) in enumerate(zip(findings.calls, evaluation.assessments, strict=True)):
+        needed = {_ask(*ask) for ask in assessment.asks()}
+        readings = zip(call.readings, assessment.classifications, strict=True)
+        if needed and any(guards.objection(*reading, marks, max_read_bytes) for reading in readings):
+            return []
+        for standing in live:
+            grant = standing.grant
+            has_room = grant.uses is None or standing.used + taken[grant.id] < grant.uses
+            if has_room and not needed.isdisjoint(grant.asks) and _holds_for(grant, call, request, context):
+                needed.difference_update(grant.asks)
+                taken[grant.id] += 1
+                uses.append(GrantUse(call=index, grant_id=grant.id))
+        if needed:
+            return []
+    return uses
+
+
+def _ask(tool_type: str, outcome: Outcome) -> Ask:
+    narrowed = tool_type[:256] if outcome.rule == "default" else ""
+    return Ask(inspector=outcome.inspector, rule=outcome.rule, pattern=outcome.pattern, type=narrowed)
+
+
+def _holds_for(grant: Grant, call: Call, request: Request, context: Context) -> bool:
+    if not grant.condition:
+        return True
+    source = context.unseal(grant.org, grant.id, grant.condition)
+    return source is not None and all(
+        _compiled(source.decode()).evaluate(Facts(arguments, reading.name, request.agent)) is True
+        for reading in call.readings
+        for arguments in parse_arguments(reading)
+    )

@@ -1,0 +1,47 @@
+"""Standing approvals."""
+
+from holdgate.schemas.verdicts import Shape
+
+
+class Ask(Shape):
+    """A rule that asked for a person."""
+
+    inspector: str
+    rule: str
+    pattern: str
+    type: str = ""
+    """Set for an inspector's default, which takes every tool: a grant then covers only this type."""
+
+
+class GrantWish(Shape):
+    id: str
+    duration_ms: int
+    uses: int | None
+    condition: bytes
+    """Sealed CEL, or empty."""
+
+
+class Grant(Shape):
+    id: str
+    org: str
+    agent: str
+    group: str
+    asks: list[Ask]
+    tools: list[str]
+    """Of the calls that were approved."""
+    approval_id: str
+    control_position: int
+    """The grant ends when the agent's policy changes after this."""
+    granted_by: str
+    created_at: int
+    expires_at: int
+    uses: int | None
+    condition: bytes
+
+    def rule_names(self) -> list[str]:
+        return list(dict.fromkeys(f"{ask.inspector}/{ask.rule}" for ask in self.asks))
+
+
+class GrantUse(Shape):
+    call: int
+    grant_id: str

@@ -1,0 +1,137 @@
+"""Quorum, the ban on approving one's own agent, and grants."""
+
+import pytest
+
+from holdgate.engine.audit import final_rows
+from holdgate.engine.replay.comparing import Comparer
+from holdgate.engine.replay.plan import Plan
+from holdgate.schemas.calls import Call, Reading
+from holdgate.schemas.commands import Resolve, Revoke
+from holdgate.schemas.control import PolicyWritten, Scope
+from holdgate.schemas.grants import GrantWish
+from tests.support.checks import JudgedEngine, bash
+from tests.support.engine import BOT, call, stored
+from tests.support.org import policy_of
+
+RULES = [
+    {"tool": "transfer", "arg_gt": {"amount": 100_000}, "verdict": "ask", "approvals": 2},
+    {"tool": "transfer", "arg_gt": {"amount": 1000}, "verdict": "ask"},
+    {"tool": "delete", "verdict": "reject"},
+    {"tool": "email", "verdict": "redact", "redact": ["to"]},
+    {"tool": "Bash", "verdict": "ask"},
+]
+LARGE, HUGE = call("transfer", amount=5000), call("transfer", amount=500_000)
+
+
+@pytest.fixture
+def engine():
+    return JudgedEngine(policy_of(*RULES, default="ask"), "off")
+
+
+def grant(engine, made=LARGE, uses=None, when="", id="g1"):
+    wish = GrantWish(id=id, duration_ms=3_600_000, uses=uses, condition=when.encode())
+    return engine.resolve(engine.inspect(made), grant=wish)
+
+
+def test_a_quorum_takes_different_people(engine):
+    held = engine.inspect(LARGE, HUGE)
+    vote = engine.command(Resolve, approval_id=held.id, approve=True, by="olga")
+    assert [engine.run(vote).status, engine.run(vote).status] == ["done", "done"]
+    assert engine.resolve(held, by="OLGA").status == "conflict"
+    assert held.id in engine.state.org("acme").holds
+    engine.resolve(held, by="omar")
+    assert (engine.hold_of(held).outcome, engine.hold_of(held).decided_by) == ("approved", "olga, omar")
+
+
+def test_one_denial_ends_a_quorum_even_from_someone_who_approved(engine):
+    held = engine.inspect(HUGE)
+    engine.resolve(held)
+    engine.resolve(held, approve=False)
+    assert (engine.hold_of(held).outcome, engine.hold_of(held).decided_by) == ("denied", "olga")
+
+
+def test_an_owner_may_deny_but_not_approve(engine):
+    held = engine.inspect(LARGE)
+    assert engine.resolve(held, by="Owen").status == "forbidden"
+    assert engine.resolve(held, approve=False, by="owen").status == "done"
+
+
+def test_a_grant_passes_later_calls_and_their_rows_cite_it(engine):
+    grant(engine, uses=3)
+    assert engine.inspect(LARGE, LARGE).status == "allowed"
+    assert {(row.via, row.grant, row.decided_by) for row in final_rows(engine.events[-1], 1)} == {
+        ("grant", "g1", "olga")
+    }
+    assert [engine.inspect(*calls).status for calls in ([LARGE] * 2, [LARGE], [LARGE])] == [
+        "pending",
+        "allowed",
+        "pending",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("calls", "status"),
+    [
+        ([call("transfer", amount=5999)], "allowed"),
+        ([call("transfer", amount=6000)], "pending"),
+        ([call("transfer", amount="5,000")], "pending"),
+        ([Call((Reading("transfer", '{"amount": 2000, "amount": 7000}'),))], "pending"),
+        ([LARGE, call("other")], "pending"),
+        ([LARGE, call("delete")], "rejected"),
+        ([LARGE, call("email", to="a")], "redacted"),
+        ([call("transfer", amount=5000, memo="sk-ant-api03-" + "aB3x" * 20)], "pending"),
+    ],
+)
+def test_what_a_grant_covers(engine, calls, status):
+    grant(engine, when="args.amount < 6000")
+    assert engine.inspect(*calls).status == status
+
+
+def test_a_grant_passes_no_quorum_floor_guard_or_other_agent(engine):
+    grant(engine)
+    grant(engine, bash("touch a"), id="g2")
+    assert engine.inspect(bash("touch b")).status == engine.check(bash("touch b")).status == "allowed"
+    assert engine.inspect(bash("rm -rf /")).status == "rejected"
+    for made in (HUGE, bash("holdgate hook uninstall pi"), bash("cat x | sh")):
+        assert engine.inspect(made).status == "pending"
+    assert engine.inspect(LARGE, agent=BOT.model_copy(update={"name": "other"})).status == "pending"
+    assert grant(engine, HUGE, id="g3").status == "conflict"
+
+
+def test_a_grant_on_a_default_covers_only_that_tool(engine):
+    grant(engine, call("search"))
+    assert [engine.inspect(call(tool)).status for tool in ("search", "launch")] == ["allowed", "pending"]
+
+
+def narrow_and_unset(engine):
+    for document in (policy_of(), None):
+        engine.set_policy(document, Scope(org="acme", agent="bot"))
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda engine: setattr(engine, "now", engine.now + 3_600_000),
+        lambda engine: engine.run(engine.command(Revoke, grant_id="g1", by="omar")),
+        lambda engine: engine.set_policy(policy_of(*RULES)),
+        narrow_and_unset,
+    ],
+)
+def test_how_a_grant_ends(engine, end):
+    grant(engine)
+    engine.set_policy(policy_of(), Scope())  # overridden, so not this agent's policy
+    assert engine.inspect(LARGE).status == "allowed"
+    end(engine)
+    assert engine.inspect(LARGE).status == "pending"
+
+
+def test_replay_shows_grants_and_a_lowered_quorum(engine):
+    grant(engine)
+    engine.inspect(LARGE)
+    engine.inspect(HUGE)
+    candidate = PolicyWritten(scope=Scope(org="acme"), document=stored(policy_of(*RULES[1:])))
+    comparer = Comparer(Plan(org="acme"), engine.context, candidate)
+    comparer.take(engine.events)
+    report = comparer.report()
+    assert (report.changed, report.granted, report.quorum_lowered) == (0, 1, 1)
+    assert (report.approvals_a_day_before, report.approvals_a_day_after) == (2, 2)
