@@ -7,6 +7,7 @@ from holdgate.api.replay_jobs import ReplayJobs
 from holdgate.api.sessions import SignInConfig
 from holdgate.engine.directory import Directory
 from holdgate.streams.judge.client import JudgeConfig
+from holdgate.streams.notify.config import NotifyConfig
 from holdgate.streams.services import Services
 from holdgate.streams.view import View
 
@@ -20,6 +21,7 @@ class ApiConfig:
     escalation_timeout_ms: int
     opaque: bool
     judge: JudgeConfig
+    notify: NotifyConfig
     sign_in: SignInConfig
 
 

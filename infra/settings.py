@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -38,6 +39,10 @@ def _servers(text: str) -> str:
     return text
 
 
+def _networks(text: str) -> str:
+    return ",".join(str(ip_network(network.strip())) for network in text.split(","))
+
+
 _DURATION = _through(
     parse_duration,
     "DURATION",
@@ -53,6 +58,7 @@ _STORAGE, _KAFKA, _LISTENING, _PROXY, _JUDGE, _LIMITS, _ACCESS = (
     Parameter(group=Group(name, sort_key=order))
     for order, name in enumerate(("Storage", "Kafka", "Listening", "Proxy", "Judge", "Limits", "Access"))
 )
+_NOTIFICATIONS = Parameter(group=Group("Notifications", sort_key=20))
 
 MIB = 1 << 20
 
@@ -154,6 +160,17 @@ class Settings(StorageSettings):
     """After this, the call asks."""
     judge_concurrency: Annotated[int, _POSITIVE, _JUDGE] = 64
     """Requests to the judge at once, from one worker. One org gets at most half."""
+
+    webhook_allow_private: Annotated[bool, _NOTIFICATIONS] = False
+    """Let orgs' webhooks reach any address, this machine's included."""
+    webhook_allow_network: Annotated[str | None, _through(_networks, "CIDR"), _NO_DEFAULT, _NOTIFICATIONS] = (
+        None
+    )
+    """Private networks that orgs' webhooks may reach, as 10.1.0.0/16,..."""
+    slack_url: Annotated[str, _URL, _NOTIFICATIONS] = "https://slack.com/api"
+    """Nothing is sent until an org connects Slack."""
+    notify_give_up: Annotated[int, _DURATION, _POSITIVE, _NOTIFICATIONS] = 86_400_000
+    """A notification that is still undelivered after this is dropped."""
 
     max_body: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = 32 * MIB
     """A governed request or response, before and after decompression."""

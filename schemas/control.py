@@ -80,6 +80,42 @@ class KillSwitchSet(Change):
     on: bool
 
 
+class Destination(Change):
+    """Where an org's approvals are announced. It replaces one with the same id."""
+
+    id: str
+    org: str
+    after: str
+    """The cursor of the org's events when it was added. It hears of nothing earlier."""
+    include_arguments: bool
+
+
+class WebhookAdded(Destination):
+    url: str
+    secret: bytes
+    """Sealed."""
+
+
+class SlackUser(Shape):
+    id: str
+    operator: str
+    sso: bool = False
+    """A person of the identity provider, who has no key."""
+
+
+class SlackConnected(Destination):
+    bot_token: bytes
+    """Sealed, as is the signing secret."""
+    signing_secret: bytes
+    channel: str
+    team: str
+    users: list[SlackUser]
+
+
+class DestinationRemoved(Change):
+    id: str
+
+
 class Authorship(Shape):
     at: int
     by: str
@@ -99,6 +135,17 @@ CONTROL: Codec[Authorship, Change] = Codec(
     "control",
     1,
     Authorship,
-    (ClusterCreated, OrgCreated, KeyCreated, KeyRevoked, PolicyWritten, JudgeConfigured, KillSwitchSet),
+    (
+        ClusterCreated,
+        OrgCreated,
+        KeyCreated,
+        KeyRevoked,
+        PolicyWritten,
+        JudgeConfigured,
+        KillSwitchSet,
+        WebhookAdded,
+        SlackConnected,
+        DestinationRemoved,
+    ),
 )
 KEYS: Codec[NoHeader, WrappedKey] = Codec("keys", 1, NoHeader, (WrappedKey,))

@@ -24,6 +24,9 @@ class Deciders:
             task.add_done_callback(self._finished)
             self._owned[partition] = (decider, task)
 
+    def owned(self) -> Collection[int]:
+        return self._owned.keys()
+
     def submit(self, partition: int, origin: Origin, commands: Iterable[Command]) -> None:
         if partition in self._owned:
             self._owned[partition][0].submit(origin, commands)

@@ -39,6 +39,7 @@ class EmbeddedWorker:
             lambda partition: Decider(partition, log, control, keyring, mail.reply, judging=judging)
         )
         self._deciders.assign(range(log.partitions))
+        self.owned = self._deciders.owned
 
     def troubles(self) -> list[str]:
         return self._deciders.troubles()

@@ -12,3 +12,6 @@ JUDGE_ANSWERS = Counter(
     "holdgate_judge_answers", "The judge's answers, by choice; none is a failure", ["choice"]
 )
 JUDGE_SECONDS = Histogram("holdgate_judge_seconds", "How long the judge took")
+NOTIFICATIONS = Counter(
+    "holdgate_notifications", "Deliveries, failed attempts and notifications given up", ["kind", "result"]
+)

@@ -39,6 +39,7 @@ class FaustWorker:
         self._deciders = Deciders(
             lambda partition: Decider(partition, log, control, keyring, mail.reply, judging=judging)
         )
+        self.owned = self._deciders.owned
         self._joined = False
 
     def troubles(self) -> list[str]:

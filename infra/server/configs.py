@@ -1,6 +1,7 @@
 """Each role's own configuration, from the settings and the secrets in the environment."""
 
 import os
+from ipaddress import ip_network
 
 from holdgate.api.backend import ApiConfig
 from holdgate.api.oidc import OidcConfig
@@ -12,6 +13,8 @@ from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.wire import WireLimits
 from holdgate.schemas.control import Role
 from holdgate.streams.judge.client import JudgeConfig
+from holdgate.streams.notify.addresses import AddressGuard
+from holdgate.streams.notify.config import NotifyConfig
 
 
 def secret(name: str) -> str:
@@ -46,6 +49,7 @@ def api_config(settings: Settings) -> ApiConfig:
         escalation_timeout_ms=settings.escalation_timeout,
         opaque=settings.inspection_disclosure == "opaque",
         judge=judge_config(settings),
+        notify=notify_config(settings),
         sign_in=SignInConfig(settings.public_url or "", settings.session_lifetime, _oidc_config(settings)),
     )
 
@@ -81,6 +85,12 @@ def _role_map(text: str) -> dict[str, Role]:
         if roles.setdefault(value, role) != role:
             raise UserError(f"--oidc-role-map: {value!r} is given two roles")
     return roles
+
+
+def notify_config(settings: Settings) -> NotifyConfig:
+    networks = settings.webhook_allow_network.split(",") if settings.webhook_allow_network else ()
+    guard = AddressGuard(settings.webhook_allow_private, tuple(map(ip_network, networks)))
+    return NotifyConfig(guard, settings.slack_url, settings.public_url, settings.notify_give_up)
 
 
 def judge_config(settings: Settings) -> JudgeConfig:

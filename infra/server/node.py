@@ -12,7 +12,7 @@ import structlog
 from holdgate.api.audit_store import AuditStore
 from holdgate.infra import data_dir
 from holdgate.infra.server.audit import open_database
-from holdgate.infra.server.configs import api_config, judge_config, proxy_config
+from holdgate.infra.server.configs import api_config, judge_config, notify_config, proxy_config
 from holdgate.infra.server.listener import Listener
 from holdgate.infra.server.storage import Storage, open_storage
 from holdgate.infra.settings import Settings
@@ -22,6 +22,7 @@ from holdgate.streams.embedded import EmbeddedWorker, LocalMail
 from holdgate.streams.judge.worker import JudgeWorker
 from holdgate.streams.log.interface import LogUnavailableError
 from holdgate.streams.mail import LogMail
+from holdgate.streams.notify.notifier import Notifier
 from holdgate.streams.sender import Sender
 from holdgate.streams.services import Services
 
@@ -136,9 +137,11 @@ class Node:
         judge = JudgeWorker(judge_config(settings), keyring, sender, settings.judge_concurrency)
         self._stack.push_async_callback(judge.close)
         self._spawn(keyring.keep_destroying(settings.argument_retention))
+        notifier = Notifier(log, control, keyring, notify_config(settings))
         if isinstance(mail, LocalMail):
             embedded = EmbeddedWorker(log, control, keyring, mail, judge)
             self._spawn(embedded.run())
+            self._spawn(notifier.run(embedded.owned))
             self._checks.append(embedded.troubles)
         else:
             from holdgate.streams.log.kafka import KafkaLog
@@ -147,6 +150,7 @@ class Node:
             assert isinstance(log, KafkaLog)
             worker = FaustWorker(log, control, keyring, mail, judge)
             self._spawn(worker.run())
+            self._spawn(notifier.run(worker.owned))
             self._checks.append(worker.troubles)
 
     async def _start_api(self, services: Services, audit: AuditStore) -> None:

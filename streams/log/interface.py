@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import Literal, NamedTuple, Protocol
 
-Topic = Literal["control", "keys", "commands", "events", "replies", "snapshots"]
+Topic = Literal["control", "keys", "commands", "events", "replies", "snapshots", "notifications"]
 
-COMPACTED: tuple[Topic, ...] = ("keys", "snapshots")
+COMPACTED: tuple[Topic, ...] = ("keys", "snapshots", "notifications")
 """In these, a record replaces earlier ones with its key, and one with no value erases them."""
 
 DEFAULT_RECORD_BYTES = 12 * 1024 * 1024

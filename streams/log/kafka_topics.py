@@ -41,6 +41,7 @@ PLANS: dict[Topic, TopicPlan] = {
         {"retention.ms": "600000", "segment.ms": "600000"} | _LARGE,
     ),
     "snapshots": TopicPlan(True, {"cleanup.policy": "compact"}, _COMPACT_SOON | _LARGE),
+    "notifications": TopicPlan(True, {"cleanup.policy": "compact"}, _COMPACT_SOON | _LARGE),
 }
 
 

@@ -1,0 +1,1 @@
+"""Telling webhooks and Slack about approvals, as a reader of the events log."""

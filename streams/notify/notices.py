@@ -1,0 +1,91 @@
+"""What a destination is told about an approval, read back from the events log for each attempt."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from holdgate.schemas.calls import Reading
+from holdgate.schemas.control import Destination
+from holdgate.schemas.events import EVENTS, Ended, Event, Held, Voted
+from holdgate.schemas.findings import unpack_findings
+from holdgate.schemas.notifications import EventRef
+from holdgate.streams.log.chain import payload_of, record_at
+from holdgate.streams.log.interface import Log, LogUnavailableError
+from holdgate.streams.notify.config import NotifyConfig
+from holdgate.streams.sealing import Keyring
+
+Notable = Held | Voted | Ended
+
+_RECORDS_KEPT = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    event: Notable
+    link: str | None
+    readings: Sequence[Sequence[Reading]] | None = None
+    """Of each call, the deciding one first. None where arguments are left out."""
+    note: str | None = None
+
+    @property
+    def status(self) -> str:
+        """As the API names it."""
+        if not isinstance(self.event, Ended):
+            return "pending"
+        return "denied" if self.event.outcome == "rejected" else self.event.outcome
+
+    @property
+    def approvers(self) -> list[str]:
+        return [] if isinstance(self.event, Held) else self.event.approvers
+
+
+def instant(ms: int) -> datetime:
+    return datetime.fromtimestamp(ms / 1000, UTC)
+
+
+class Notices:
+    def __init__(self, log: Log, partition: int, keyring: Keyring, config: NotifyConfig) -> None:
+        self._log = log
+        self._partition = partition
+        self._keyring = keyring
+        self._config = config
+        self._records: OrderedDict[int, list[Event]] = OrderedDict()
+        self._reading = asyncio.Lock()  # each read at once would take a Kafka consumer of its own
+
+    def remember(self, offset: int, events: list[Event]) -> None:
+        self._records[offset] = events
+        if len(self._records) > _RECORDS_KEPT:
+            self._records.popitem(last=False)
+
+    async def notice(self, destination: Destination, about: EventRef, arguments_in: EventRef) -> Notice:
+        """It has arguments only where the destination opted in, and `arguments_in` is the registration."""
+        event = await self._event(about)
+        org, id = event.request.agent.org, event.request.id
+        link = self._config.console_link(org, id)
+        if not destination.include_arguments:
+            return Notice(event, link)
+        held = await self._event(arguments_in)
+        packed = await self._keyring.unseal_synced(org, id, held.sealed) if isinstance(held, Held) else None
+        note = await self._keyring.unseal_text(org, id, event.note) if not isinstance(event, Held) else None
+        if packed is None:
+            return Notice(event, link, None, note)
+        readings = [
+            sorted(call.readings, key=lambda reading: reading.name != ruling.tool)
+            for call, ruling in zip(unpack_findings(packed).calls, event.request.rulings, strict=True)
+        ]
+        return Notice(event, link, readings, note)
+
+    async def _event(self, ref: EventRef) -> Notable:
+        async with self._reading:
+            if ref.offset not in self._records:
+                value = await record_at(self._log, "events", self._partition, ref.offset)
+                if value is None:
+                    raise LogUnavailableError(
+                        f"events partition {self._partition} has no offset {ref.offset}"
+                    )
+                self.remember(ref.offset, EVENTS.decode(payload_of(value))[1])
+            event = self._records[ref.offset][ref.event]
+        assert isinstance(event, Notable)
+        return event

@@ -1,0 +1,121 @@
+"""An approval as a Slack message.
+
+Slack finds mentions and links only in mrkdwn and in a message's `text`. So nothing here is mrkdwn, and
+`text` holds only our own words and the approval's id.
+"""
+
+from typing import Any
+
+from holdgate.schemas.events import Ended
+from holdgate.schemas.text import visible
+from holdgate.streams.notify.notices import Notice, instant
+
+Block = dict[str, Any]
+
+APPROVE, DENY = "approve", "deny"
+
+_CALLS_SHOWN = 8
+_ARGUMENT_CHARACTERS = 3000
+"""In one message, shared evenly between its calls."""
+_INERT = {"mrkdwn": False, "parse": "none", "link_names": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def message(notice: Notice) -> dict[str, Any]:
+    event = notice.event
+    request, agent = event.request, event.request.agent
+    title = "Approval needed" if notice.status == "pending" else notice.status.capitalize()
+    who = f"Agent {_clip(agent.name, 130)} in {_clip(agent.org, 130)}"
+    blocks = [
+        {"type": "header", "text": _plain(title)},
+        _section(f"{who}\n{_clip(event.terms.reason, 500)}"),
+        *_calls(notice),
+        _section(_standing(notice)),
+    ]
+    if buttons := _buttons(notice):
+        blocks.append({"type": "actions", "elements": buttons})
+    blocks.append({"type": "context", "elements": [_plain(f"Approval {request.id}")]})
+    return {"text": f"Holdgate: {title.lower()} ({request.id})", "blocks": blocks, **_INERT}
+
+
+def refusal(cause: str) -> dict[str, Any]:
+    """For the one person whose press did nothing."""
+    return {"text": "Holdgate did not take that decision", "blocks": [_section(_clip(cause, 1000))], **_INERT}
+
+
+def _calls(notice: Notice) -> list[Block]:
+    entries: list[tuple[str, str | None]] = []
+    for index, ruling in enumerate(notice.event.request.rulings):
+        ran = ", already run by the provider" if ruling.executed_by == "provider" else ""
+        first, *others = notice.readings[index] if notice.readings else [None]
+        entries.append((f"{_clip(ruling.tool, 130)} ({ruling.verdict}{ran})", first and first.arguments))
+        entries += [(f"Also readable as {_clip(r.name, 130)}", r.arguments) for r in others if r]
+    shown, blocks, clipped = entries[:_CALLS_SHOWN], [], False
+    for heading, arguments in shown:
+        blocks.append(_section(heading))
+        if arguments:
+            room = _ARGUMENT_CHARACTERS // len(shown)
+            text = visible(arguments[: room + 1], keep="\n")
+            clipped |= len(text) > room
+            code = {"type": "text", "text": _cut(text, room)}
+            blocks.append(
+                {"type": "rich_text", "elements": [{"type": "rich_text_preformatted", "elements": [code]}]}
+            )
+    cautions = {
+        "Arguments are hidden here.": notice.readings is None,
+        "Arguments are clipped here.": clipped,
+        f"{len(entries) - len(shown)} more calls are not shown here.": len(entries) > len(shown),
+    }
+    if said := [caution for caution, applies in cautions.items() if applies]:
+        blocks.append(_section(" ".join([*said, "The console and the command line have them whole."])))
+    return blocks
+
+
+def _standing(notice: Notice) -> str:
+    event, terms = notice.event, notice.event.terms
+    approvers = _clip(", ".join(notice.approvers), 500)
+    if isinstance(event, Ended):
+        deciders = (notice.status == "approved" and approvers) or _clip(event.decided_by, 500)
+        by = f" by {deciders}" if deciders else ""
+        note = f"\nNote: {_clip(notice.note, 500)}" if notice.note else ""
+        return f"{notice.status.capitalize()}{by} at {_time(event.at)}.{note}"
+    lines = [f"Expires at {_time(terms.deadline)}."]
+    if terms.quorum > 1:
+        lines.append(f"It takes {terms.quorum} different people to approve.")
+    if approvers:
+        lines.append(f"So far: {approvers}.")
+    if terms.redactions:
+        lines.append("Policy would redact part of this response. Approving releases it whole.")
+    return "\n".join(lines)
+
+
+def _buttons(notice: Notice) -> list[Block]:
+    buttons = []
+    if notice.status == "pending":
+        id = notice.event.request.id
+        buttons += [
+            {"text": _plain("Approve"), "action_id": APPROVE, "value": id, "style": "primary"},
+            {"text": _plain("Deny"), "action_id": DENY, "value": id, "style": "danger"},
+        ]
+    if notice.link:
+        buttons.append({"text": _plain("Open in the console"), "action_id": "open", "url": notice.link})
+    return [{"type": "button", **button} for button in buttons]
+
+
+def _time(ms: int) -> str:
+    return f"{instant(ms):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _clip(text: str, room: int) -> str:
+    return _cut(visible(text[: room + 1]), room)
+
+
+def _cut(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[: room - 1]}…"
+
+
+def _plain(text: str) -> Block:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _section(text: str) -> Block:
+    return {"type": "section", "text": _plain(text)}

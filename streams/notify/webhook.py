@@ -1,0 +1,79 @@
+"""Webhooks, signed as Standard Webhooks. An approval's events arrive in order."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import to_json
+from standardwebhooks.webhooks import Webhook
+
+from holdgate.schemas.calls import Reading
+from holdgate.schemas.control import WebhookAdded
+from holdgate.schemas.events import Ended, Voted
+from holdgate.schemas.notifications import Thread
+from holdgate.streams.notify.addresses import AddressGuard
+from holdgate.streams.notify.http import Poster
+from holdgate.streams.notify.lane import Lane, open_secret
+from holdgate.streams.notify.notices import Notice, instant
+
+_ARGUMENT_CHARACTERS = 128 * 1024
+"""In one body, shared evenly between its calls."""
+
+
+class WebhookLane(Lane[WebhookAdded]):
+    kind = "webhook"
+
+    def _guard(self) -> AddressGuard:
+        return self._around.config.guard
+
+    async def _deliver(self, poster: Poster, thread: Thread) -> int:
+        webhook, ref = self.destination, thread.unsent[0]
+        notice = await self._around.notices.notice(webhook, ref, ref)
+        body, now = to_json(payload(notice)), datetime.now(UTC)
+        id = f"msg_{webhook.id}_{notice.event.request.id}_{_happening(notice)}{len(notice.approvers)}"
+        signer = Webhook(open_secret(self._around.keyring, webhook, webhook.secret))
+        headers = {
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": signer.sign(id, now, body),
+        }
+        async with poster.post(webhook.url, body, headers):
+            return 1
+
+
+def payload(notice: Notice) -> dict[str, Any]:
+    event = notice.event
+    request, terms, agent = event.request, event.terms, event.request.agent
+    calls = [ruling.model_dump(exclude={"shadow", "policy_version"}) for ruling in request.rulings]
+    if notice.readings:
+        room = _ARGUMENT_CHARACTERS // sum(map(len, notice.readings))
+        for call, (first, *others) in zip(calls, notice.readings, strict=True):
+            call |= _reading(first, room) | {"other_readings": [_reading(other, room) for other in others]}
+    data = {
+        "id": request.id,
+        "status": notice.status,
+        "org": agent.org,
+        "agent": agent.name,
+        **agent.model_dump(include={"group", "tier", "owner"}),
+        "source": request.source,
+        "reason": terms.reason,
+        "calls": calls,
+        "created_at": instant(request.at),
+        "deadline": instant(terms.deadline),
+        "quorum": terms.quorum,
+        "approvers": notice.approvers,
+        "url": notice.link,
+    }
+    if isinstance(event, Ended):
+        data |= {"decided_at": instant(event.at), "decided_by": event.decided_by or None, "via": event.via}
+    if notice.note is not None:
+        data["note"] = notice.note
+    return {"type": f"approval.{_happening(notice)}", "timestamp": instant(event.at), "data": data}
+
+
+def _happening(notice: Notice) -> str:
+    return "voted" if isinstance(notice.event, Voted) else notice.status
+
+
+def _reading(reading: Reading, room: int) -> dict[str, Any]:
+    text = reading.arguments
+    return {"tool": reading.name, "arguments_text": text[:room], "arguments_clipped": len(text) > room}
