@@ -1,7 +1,6 @@
 """Each role's own configuration, from the settings and the secrets in the environment."""
 
 import os
-from ipaddress import ip_network
 
 from holdgate.api.backend import ApiConfig
 from holdgate.api.oidc import OidcConfig
@@ -89,7 +88,7 @@ def _role_map(text: str) -> dict[str, Role]:
 
 def notify_config(settings: Settings) -> NotifyConfig:
     networks = settings.webhook_allow_network.split(",") if settings.webhook_allow_network else ()
-    guard = AddressGuard(settings.webhook_allow_private, tuple(map(ip_network, networks)))
+    guard = AddressGuard(settings.webhook_allow_private, tuple(networks))
     return NotifyConfig(guard, settings.slack_url, settings.public_url, settings.notify_give_up)
 
 

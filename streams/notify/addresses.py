@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from yarl import URL
-
-Network = IPv4Network | IPv6Network
 
 _NAT64 = IPv6Network("64:ff9b::/96")
 _UNICAST = IPv6Network("2000::/3")
@@ -30,12 +28,16 @@ class AddressRefusedError(Exception):
 @dataclass(frozen=True, slots=True)
 class AddressGuard:
     allow_private: bool = False
-    networks: tuple[Network, ...] = ()
-    """Allowed, though they are not public."""
+    networks: tuple[str, ...] = ()
+    """In CIDR form. Allowed, though they are not public."""
 
     def allows(self, address: IPv4Address | IPv6Address) -> bool:
         reached = _carried(address) or address
-        return self.allow_private or _is_public(reached) or any(reached in net for net in self.networks)
+        return (
+            self.allow_private
+            or _is_public(reached)
+            or any(reached in ip_network(net) for net in self.networks)
+        )
 
     def check_addresses(self, host: str, addresses: Iterable[str]) -> None:
         """One refused address refuses the host. The message does not say what a name resolved to."""
