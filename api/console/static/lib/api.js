@@ -1,0 +1,68 @@
+// Requests to the server, and who is making them.
+
+import { refresh, withQuery } from "./route.js";
+
+const SKEW_WORTH_FIXING_MS = 3000;
+let skewMs = 0;
+
+export const session = {
+  me: null,
+  org: "",
+  get isAdmin() {
+    return ["admin", "platform-admin"].includes(this.me.role);
+  },
+};
+
+/** By the server's clock, which is the one that deadlines follow. */
+export const now = () => Date.now() + skewMs;
+
+async function send(method, address, { body, signal } = {}) {
+  const headers = method === "GET" ? {} : { "x-holdgate-csrf": session.me?.csrf_token ?? "" };
+  if (typeof body === "object") {
+    headers["content-type"] = "application/json";
+    body = JSON.stringify(body);
+  }
+  const response = await fetch(address, { method, headers, body, signal }).catch((error) => {
+    throw signal?.aborted ? error : new Error("Holdgate did not answer. Check your connection.");
+  });
+  const skew = Date.parse(response.headers.get("date")) - Date.now();
+  skewMs = Math.abs(skew) > SKEW_WORTH_FIXING_MS ? skew : 0;
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  if (response.status === 401 && session.me && address.startsWith("api/")) {
+    session.me = null;
+    refresh();
+  }
+  const error = new Error(problem.detail ?? `The server answered ${response.status}.`);
+  throw Object.assign(error, { status: response.status, type: problem.type });
+}
+
+/** A request is about the chosen org unless its query says otherwise. */
+export const apiAddress = (path, query) => withQuery(`api/v1${path}`, { org: session.org, ...query });
+
+export async function api(method, path, options = {}) {
+  return (await send(method, apiAddress(path, options.query), options)).json();
+}
+
+export const auth = (method, path, body) => send(method, `auth${path}`, { body });
+
+/** The lines of a response, as they arrive. */
+export async function* lines(method, path, options) {
+  const response = await send(method, apiAddress(path, options.query), options);
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const parts = chunk.value.split("\n");
+    parts[0] = unfinished + parts[0];
+    unfinished = parts.pop();
+    yield* parts;
+  }
+}
+
+export async function loadSession() {
+  try {
+    session.me = await api("GET", "/me", { query: { org: "" } });
+  } catch (error) {
+    if (error.status !== 401) throw error;
+  }
+}

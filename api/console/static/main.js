@@ -1,0 +1,98 @@
+// Finds who is signed in, and shows the page that the address names.
+
+import { auth, loadSession, session } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { currentRoute, go, href } from "./lib/route.js";
+import { action, empty, failure, select } from "./lib/widgets.js";
+import { activityPage } from "./pages/activity.js";
+import { approvalsPage } from "./pages/approvals.js";
+import { grantsPage } from "./pages/grants.js";
+import { judgePage } from "./pages/judge.js";
+import { policiesPage } from "./pages/policies.js";
+import { rulePage } from "./pages/rule.js";
+import { signInPage } from "./pages/sign-in.js";
+
+// Admins see every page. `roles` are the others who do; the API enforces the same.
+const PAGES = [
+  { name: "approvals", title: "Approvals", roles: ["operator"], show: approvalsPage },
+  { name: "grants", title: "Grants", roles: ["operator"], show: grantsPage },
+  { name: "activity", title: "Activity", roles: ["auditor"], show: activityPage },
+  { name: "policies", title: "Policies", roles: ["operator"], show: policiesPage, withoutOrg: true },
+  { name: "judge", title: "Judge", roles: ["operator", "auditor"], show: judgePage },
+  { name: "rule", title: "Confirm a rule", roles: ["operator", "auditor"], show: rulePage, unlisted: true },
+];
+
+const bar = document.getElementById("bar");
+const main = document.getElementById("page");
+let visit = new AbortController();
+
+async function navigate() {
+  visit.abort();
+  visit = new AbortController();
+  const route = { ...currentRoute(), signal: visit.signal };
+  document.querySelector("dialog")?.close();
+  try {
+    const knowsOrg = session.me?.orgs.includes(route.query.org ?? session.org);
+    if (route.name !== "sign-in" && !knowsOrg) await loadSession();
+    if (route.signal.aborted) return;
+    if (route.name === "sign-in" || !session.me) {
+      document.title = "Sign in · Holdgate";
+      fill(bar);
+      fill(main, signInPage(route));
+    } else {
+      showPage(route);
+    }
+  } catch (error) {
+    fill(main, h("div.page", failure(error, navigate)));
+  }
+}
+
+function showPage(route) {
+  const { me } = session;
+  const open = PAGES.filter((page) => session.isAdmin || page.roles.includes(me.role));
+  const page = route.name ? open.find(({ name }) => name === route.name) : open[0];
+  const wanted = [route.query.org, session.org, localStorage.getItem("org"), me.orgs[0]];
+  session.org = me.org || (wanted.find((org) => me.orgs.includes(org)) ?? "");
+  document.title = `${page?.title ?? "Not found"} · Holdgate`;
+  fill(bar, navigation(open, page));
+  if (!page) {
+    fill(main, empty("No such page for you", `It does not exist, or the role ${me.role} does not reach it.`));
+  } else if (route.query.org && route.query.org !== session.org) {
+    fill(main, empty("No such org", `${route.query.org} does not exist, or is not yours.`));
+  } else if (!session.org && !page.withoutOrg) {
+    fill(main, empty("No orgs yet", "An org exists from its first key: run holdgate keys create."));
+  } else {
+    fill(main, page.show(route));
+  }
+  main.scrollTop = 0;
+  main.focus();
+}
+
+function navigation(open, current) {
+  const { me } = session;
+  const link = (page) =>
+    h("a", { href: href(page.name), "aria-current": page === current && "page" }, page.title);
+  const pickOrg = ({ target }) => {
+    localStorage.setItem("org", target.value);
+    go(current?.name ?? "", { org: target.value });
+  };
+  const signOut = async () => {
+    await auth("POST", "/logout");
+    location.replace("./");
+  };
+  return [
+    h("a.brand", { href: "#/" }, h("img", { src: "console/logo.svg", alt: "" }), "Holdgate"),
+    h("nav", { "aria-label": "Pages" }, open.filter((page) => !page.unlisted).map(link)),
+    h(
+      "div.account",
+      !me.org &&
+        me.orgs.length > 0 &&
+        select(me.orgs, session.org, { "aria-label": "Org", onchange: pickOrg }),
+      h("span.who", h("b", me.name), h("small", me.org ? `${me.role} · ${me.org}` : "platform admin")),
+      action("button.quiet", "Sign out", signOut),
+    ),
+  ];
+}
+
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,278 @@
+// The live queue. Only the person changes which approval is open, unless none is.
+
+import { api, session } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { go, replaceAddress } from "../lib/route.js";
+import { badge, empty, failure, notice, spinner, toast } from "../lib/widgets.js";
+import { standing, tick } from "../parts/approval-view.js";
+import { DecisionPanel } from "../parts/decision.js";
+import { progressOf, Queue } from "../parts/queue.js";
+
+const PAGE_ROWS = 50;
+const REDRAW_MS = 80;
+
+export const approvalsPage = (route) => new Approvals(route).element;
+
+class Approvals {
+  tab = "pending";
+  first = 0;
+  openId = "";
+  panel = null;
+  rows = new WeakMap();
+  redraw = null;
+
+  constructor({ id, signal }) {
+    this.signal = signal;
+    this.queue = new Queue(signal, (approval) => this.changed(approval));
+    this.build();
+    const clock = setInterval(() => this.element.querySelectorAll(".countdown").forEach(tick), 1000);
+    signal.addEventListener("abort", () => clearInterval(clock));
+    addEventListener("keydown", (event) => this.pressed(event), { signal });
+    addEventListener("focus", () => this.panel?.rearm(), { signal });
+    document.addEventListener("visibilitychange", () => this.panel?.rearm(), { signal });
+    this.queue.follow();
+    if (id) this.choose(id);
+    this.draw();
+  }
+
+  build() {
+    const tab = (name) => h("button", { type: "button", onclick: () => this.showTab(name) });
+    const turn = (label, pages) =>
+      h(
+        "button.quiet",
+        { type: "button", onclick: () => this.turnTo(this.first + pages * PAGE_ROWS) },
+        label,
+      );
+    const hint = (keys, what) =>
+      h(
+        "span",
+        keys.map((key) => h("kbd", key)),
+        what,
+      );
+    this.tabs = { pending: tab("pending"), ended: fill(tab("ended"), "Ended") };
+    this.connection = h("span.connection", { role: "status" });
+    this.search = h("input", {
+      type: "search",
+      placeholder: "Filter",
+      "aria-label": "Filter",
+      oninput: () => this.turnTo(0),
+    });
+    this.banner = h("div");
+    this.list = h("ul.queue", { "aria-label": "Approvals" });
+    this.range = h("span");
+    this.pager = h("div.pager", turn("Previous", -1), this.range, turn("More", 1));
+    this.detail = h("div.detail", empty("Nothing is open", "A held call opens here."));
+    this.element = h(
+      "div.approvals",
+      h(
+        "section.side",
+        h(
+          "header.stack",
+          h("div.row.spread", h("h1", "Approvals"), this.connection),
+          h("div.row", h("div.tabs", Object.values(this.tabs)), this.search),
+          this.banner,
+        ),
+        this.list,
+        this.pager,
+        h(
+          "footer.hints",
+          hint(["j", "k"], "move"),
+          hint(["a"], "approve"),
+          hint(["d"], "deny"),
+          hint(["n"], "note"),
+        ),
+      ),
+      this.detail,
+    );
+  }
+
+  changed(approval) {
+    if (approval) this.panel?.update(approval);
+    else if (this.queue.state === "live" && this.panel) this.catchUp();
+    this.redraw ??= setTimeout(() => this.draw(), REDRAW_MS);
+  }
+
+  /** The open approval may have ended while the feed was down. */
+  catchUp() {
+    if (this.queue.items.has(this.openId)) return;
+    this.fetch(this.openId).then(
+      (approval) => this.queue.take(approval),
+      (error) => toast(error.message),
+    );
+  }
+
+  fetch(id) {
+    return api("GET", `/approvals/${encodeURIComponent(id)}`, { query: { org: "" }, signal: this.signal });
+  }
+
+  /** The open approval keeps its place among the pending after it ends, so that nothing moves under a key. */
+  listed() {
+    const words = this.search.value.trim().toLowerCase();
+    const ended = this.queue.ended(this.openId);
+    const waiting = [...this.queue.items.values()].filter(
+      (item) => item.status === "pending" || item.id === this.openId,
+    );
+    waiting.sort((a, b) => a.created - b.created || (a.id < b.id ? -1 : 1));
+    return (this.tab === "pending" ? waiting : ended).filter((item) => item.words.includes(words));
+  }
+
+  draw() {
+    clearTimeout(this.redraw);
+    this.redraw = null;
+    if (this.signal.aborted) return;
+    const items = this.listed();
+    this.first = Math.max(0, Math.min(this.first, PAGE_ROWS * Math.floor((items.length - 1) / PAGE_ROWS)));
+    const shown = items.slice(this.first, this.first + PAGE_ROWS);
+    this.drawHeader();
+    this.drawRows(shown.length ? shown.map((item) => this.rowOf(item)) : [h("li", this.nothingListed())]);
+    this.pager.hidden = items.length <= PAGE_ROWS;
+    fill(
+      this.range,
+      `${count(this.first + 1)}–${count(this.first + shown.length)} of ${count(items.length)}`,
+    );
+    if (!this.openId && shown.length) this.open(shown[0].id);
+  }
+
+  drawHeader() {
+    const { state, trouble, items } = this.queue;
+    const pending = [...items.values()].filter((item) => item.status === "pending").length;
+    document.title = `${pending ? `(${count(pending)}) ` : ""}Approvals · Holdgate`;
+    fill(this.tabs.pending, `Pending ${count(pending)}`);
+    for (const [name, tab] of Object.entries(this.tabs)) tab.ariaPressed = String(name === this.tab);
+    if (this.connection.dataset.state !== state)
+      fill(this.connection, (this.connection.dataset.state = state));
+    fill(this.banner, state === "reconnecting" && notice("warn", `The list may be out of date. ${trouble}`));
+  }
+
+  /** Rows that stay are not touched, which keeps focus and a click that is under way. */
+  drawRows(rows) {
+    for (const old of [...this.list.children]) if (!rows.includes(old)) old.remove();
+    rows.forEach((row, index) => {
+      if (this.list.children[index] !== row) this.list.insertBefore(row, this.list.children[index] ?? null);
+    });
+  }
+
+  nothingListed() {
+    if (this.queue.state !== "live") return spinner();
+    if (this.search.value) return empty("No match", "No approval here has those words.");
+    if (this.tab === "ended") return empty("Nothing has ended lately", "Older decisions are in the audit.");
+    return empty("All clear", "No call is waiting. New ones appear here as they are held.");
+  }
+
+  rowOf(item) {
+    if (!this.rows.has(item)) {
+      const button = h(
+        "button",
+        { type: "button", onclick: () => this.choose(item.id) },
+        h("span.line", h("b.clip", item.tool), item.others > 0 && badge(`+${item.others}`), standing(item)),
+        h("span.clip.preview", item.preview),
+        h(
+          "span.line",
+          h("span.clip", `${item.agent} · ${item.reason}`),
+          item.quorum > 1 && badge(`${item.approvers.length} of ${item.quorum}`, "info"),
+        ),
+      );
+      this.rows.set(item, h("li", button));
+    }
+    const row = this.rows.get(item);
+    row.firstChild.ariaCurrent = String(item.id === this.openId);
+    return row;
+  }
+
+  showTab(name) {
+    this.tab = name;
+    if (name === "ended") this.queue.loadEnded().catch((error) => toast(error.message));
+    this.turnTo(0);
+  }
+
+  turnTo(first) {
+    this.first = first;
+    this.draw();
+    this.list.scrollTop = 0;
+  }
+
+  choose(id) {
+    this.element.classList.add("opened");
+    replaceAddress(`approvals/${id}`, { org: !session.me.org && session.org });
+    this.open(id);
+  }
+
+  back() {
+    this.element.classList.remove("opened");
+    replaceAddress("approvals");
+  }
+
+  async open(id) {
+    const opening = (this.opening = Symbol());
+    this.openId = id;
+    this.panel = null;
+    fill(this.detail, spinner());
+    this.draw();
+    try {
+      const approval = await this.fetch(id);
+      if (this.opening === opening) this.present(approval);
+    } catch (error) {
+      const back = h("button.back", { type: "button", onclick: () => this.back() }, "Back to the list");
+      if (this.opening === opening)
+        fill(
+          this.detail,
+          h(
+            "div.page",
+            failure(error, () => this.open(id)),
+            back,
+          ),
+        );
+    }
+  }
+
+  present(approval) {
+    if (approval.org !== session.org) return go(`approvals/${approval.id}`, { org: approval.org });
+    this.openId = approval.id;
+    this.queue.take(approval);
+    if (progressOf(this.queue.items.get(approval.id)) > progressOf(approval)) return this.open(approval.id);
+    this.panel = new DecisionPanel(approval, {
+      onAnswer: (answer) => this.queue.take(answer),
+      onBack: () => this.back(),
+      onNext: () => this.move(1) || this.back(),
+    });
+    fill(this.detail, this.panel.element);
+    this.draw();
+  }
+
+  /** Gives whether there was another approval to open. From one that has ended, any that waits will do. */
+  move(step) {
+    const items = this.listed();
+    const at = items.findIndex((item) => item.id === this.openId);
+    const next =
+      items[at + step] ??
+      (items[at]?.status !== "pending" && items.find((item) => item.status === "pending"));
+    if (!next) return false;
+    this.openId = next.id;
+    this.first = PAGE_ROWS * Math.floor(this.listed().indexOf(next) / PAGE_ROWS);
+    this.choose(next.id);
+    this.rowOf(next).scrollIntoView({ block: "nearest" });
+    return true;
+  }
+
+  pressed(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
+    if (event.target.matches("input, select")) {
+      if (["Escape", "Enter"].includes(event.key) && event.target.matches("input")) event.target.blur();
+      return;
+    }
+    const moving = { j: () => this.move(1), k: () => this.move(-1) };
+    const once = {
+      a: () => this.panel?.approve(),
+      d: () => this.panel?.deny(),
+      g: () => this.panel?.grant(),
+      n: () => this.panel?.note.focus(),
+      "/": () => this.search.focus(),
+      Escape: () => this.back(),
+    };
+    const command = moving[event.key] ?? (!event.repeat && once[event.key]);
+    if (!command) return;
+    event.preventDefault();
+    command();
+  }
+}

@@ -1,0 +1,201 @@
+// The open approval, and deciding it. A panel is made for one approval and can decide no other.
+
+import { api, session } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { capital } from "../lib/format.js";
+import { dialog, failure, field, select, toast } from "../lib/widgets.js";
+import { approvalView, outcomeView, standing } from "./approval-view.js";
+import { progressOf } from "./queue.js";
+
+/** Sooner than this after a call appears, a key or a tap was meant for something else. */
+const SEEN_AFTER_MS = 500;
+const GRANT_TERMS = [
+  ["15m", "15 minutes"],
+  ["1h", "1 hour"],
+  ["8h", "8 hours"],
+  ["24h", "24 hours"],
+];
+
+export class DecisionPanel {
+  #armed = false;
+  #busy = false;
+  #reachedEnd = false;
+  #arming;
+
+  constructor(approval, { onAnswer, onBack, onNext }) {
+    this.approval = approval;
+    this.onAnswer = onAnswer;
+    this.onNext = onNext;
+    this.status = h("div");
+    this.message = h("div", { "aria-live": "polite" });
+    this.controls = h("div.stack");
+    this.note = h("input", { placeholder: "Add a note (optional)", "aria-label": "Note", maxlength: 2000 });
+    this.body = h(
+      "div.body.stack",
+      { tabindex: 0, onscroll: () => this.#hasReachedEnd() },
+      approvalView(approval),
+    );
+    this.element = h(
+      "article.decision",
+      { "data-id": approval.id },
+      h(
+        "header",
+        h("button.back", { type: "button", onclick: onBack, "aria-label": "Back to the list" }, "←"),
+        h("h2", capital(approval.reason || "Held for approval")),
+        this.status,
+      ),
+      this.body,
+      h("footer.stack", this.message, this.controls),
+    );
+    this.#drawControls();
+    this.rearm();
+  }
+
+  /** Called whenever the call comes into view. */
+  rearm() {
+    clearTimeout(this.#arming);
+    this.#setArmed(false);
+    this.#arming = setTimeout(() => this.#setArmed(true), SEEN_AFTER_MS);
+  }
+
+  update(approval) {
+    if (approval.id !== this.approval.id || progressOf(approval) <= progressOf(this.approval)) return;
+    const judged = ({ calls }) => calls.filter((call) => call.judge).length;
+    if (judged(approval) > judged(this.approval)) fill(this.body, approvalView(approval));
+    this.approval = approval;
+    fill(this.message);
+    this.#drawControls();
+  }
+
+  approve() {
+    if (this.#mayApprove()) this.#decide("approve");
+  }
+
+  deny() {
+    if (this.#mayDecide()) this.#decide("deny");
+  }
+
+  grant() {
+    if (!this.approval.grantable || !this.#mayApprove()) return;
+    const submit = (terms) =>
+      this.#send("approve", {
+        grant: { for: terms.for, uses: Number(terms.uses), when: terms.when || undefined },
+      });
+    dialog(
+      { title: "Approve, and grant more like it", confirm: "Approve and grant", submit },
+      h(
+        "p",
+        "Later calls from ",
+        h("b", this.approval.agent),
+        " that the same rule holds will pass without asking.",
+      ),
+      h(
+        "div.pair",
+        field("For", select(GRANT_TERMS, "1h", { name: "for" })),
+        field("Uses", h("input", { name: "uses", type: "number", min: 1, value: 20, required: true })),
+      ),
+      field(
+        "Only when (CEL, optional)",
+        h("input.mono", { name: "when", placeholder: "args.amount < 6000" }),
+      ),
+    );
+  }
+
+  #setArmed(armed) {
+    this.#armed = armed;
+    this.element.toggleAttribute("data-armed", armed);
+  }
+
+  #mayDecide() {
+    const onScreen = !document.hidden && this.body.clientHeight > 0;
+    return this.#armed && onScreen && !this.#busy && this.approval.status === "pending";
+  }
+
+  #hasReachedEnd() {
+    const { scrollTop, clientHeight, scrollHeight } = this.body;
+    const padding = parseFloat(getComputedStyle(this.body).paddingBottom);
+    return (this.#reachedEnd ||= scrollTop + clientHeight >= scrollHeight - padding);
+  }
+
+  /** Turns the page instead, while part of the approval has never been on screen. */
+  #mayApprove() {
+    if (!this.#mayDecide() || this.#obstacle()) return false;
+    if (this.#hasReachedEnd()) return true;
+    this.body.scrollBy(0, 0.85 * this.body.clientHeight);
+    toast("Not approved yet: there was more to read.");
+    this.rearm();
+    return false;
+  }
+
+  #obstacle() {
+    const { name, sees_arguments } = session.me;
+    if (!sees_arguments) return "You may not see these arguments, so you may only deny.";
+    const isMe = (other) => other.toLowerCase() === name.toLowerCase();
+    if (isMe(this.approval.owner)) return "You own this agent, so somebody else must approve.";
+    return this.approval.approvers.some(isMe) ? "You have approved. It needs somebody else too." : "";
+  }
+
+  async #decide(verb) {
+    this.#busy = true;
+    fill(this.message);
+    await this.#send(verb).catch((error) => fill(this.message, failure(error)));
+    this.#busy = false;
+  }
+
+  async #send(verb, extra) {
+    const { id, org } = this.approval;
+    const body = { reason: this.note.value || undefined, ...extra };
+    const answer = await api("POST", `/approvals/${id}/${verb}`, { query: { org }, body });
+    this.update(answer);
+    this.onAnswer(answer);
+  }
+
+  #drawControls() {
+    const { approval } = this;
+    const button = (selector, label, key, onclick, disabled) =>
+      h(
+        selector,
+        { type: "button", onclick, disabled, "aria-keyshortcuts": key },
+        label,
+        h("kbd", { "aria-hidden": "true" }, key),
+      );
+    fill(this.status, standing(approval));
+    if (approval.status !== "pending") {
+      fill(
+        this.controls,
+        h(
+          "div.row.outcome",
+          { role: "status" },
+          outcomeView(approval),
+          button("button", "Next", "j", this.onNext),
+        ),
+      );
+      return;
+    }
+    const obstacle = this.#obstacle();
+    const wasTyping = document.activeElement === this.note;
+    fill(
+      this.controls,
+      approval.quorum > 1 && quorumView(approval),
+      obstacle && h("p.muted", obstacle),
+      h("p.folded-warning", "Part of the arguments is folded. Approving releases all of it."),
+      h(
+        "div.row.choices",
+        this.note,
+        button("button.danger", "Deny", "d", () => this.deny()),
+        approval.grantable && button("button", "Grant…", "g", () => this.grant(), Boolean(obstacle)),
+        button("button.approve", "Approve", "a", () => this.approve(), Boolean(obstacle)),
+      ),
+    );
+    if (wasTyping) this.note.focus();
+  }
+}
+
+function quorumView({ quorum, approvers }) {
+  return h(
+    "p.quorum",
+    h("progress", { max: quorum, value: approvers.length, "aria-label": "Approvals so far" }),
+    h("b", `${approvers.length} of ${quorum} approvals`),
+    h("span.muted", approvers.join(", ")),
+  );
+}

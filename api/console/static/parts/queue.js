@@ -1,0 +1,126 @@
+// One org's approvals, kept current from the feed. It holds a summary of each, whatever its size.
+
+import { api, lines } from "../lib/api.js";
+import { argumentsPreview } from "./arguments.js";
+
+const SILENCE_MS = 20_000; // the server's heartbeat comes every 5 s
+const LONGEST_RETRY_MS = 8000;
+const ENDED_KEPT = 200;
+const ENDINGS = ["approved", "denied", "expired", "abandoned"];
+
+/** An approval only moves forward, so the answers of the feed and of requests can merge in any order. */
+export const progressOf = ({ status, approvers }) => (status === "pending" ? approvers.length : Infinity);
+
+function summaryOf({
+  id,
+  status,
+  agent,
+  reason,
+  calls,
+  quorum,
+  approvers,
+  deadline,
+  created_at,
+  decided_at,
+}) {
+  const tool = calls[0]?.tool ?? "";
+  const preview = calls.length ? argumentsPreview(calls[0]) : "";
+  return {
+    ...{ id, status, agent, reason, tool, preview, quorum, approvers, deadline },
+    others: calls.length - 1,
+    created: Date.parse(created_at),
+    decided: Date.parse(decided_at),
+    words: [id, agent, reason, preview, ...calls.map((call) => call.tool)].join(" ").toLowerCase(),
+  };
+}
+
+export class Queue {
+  items = new Map();
+  /** "connecting", "live" or "reconnecting". */
+  state = "connecting";
+  trouble = "";
+  #heard = new Set();
+
+  /** `onChange` is called with each approval that is news, and with nothing when the state changes. */
+  constructor(signal, onChange) {
+    this.signal = signal;
+    this.onChange = onChange;
+  }
+
+  take(approval) {
+    const known = this.items.get(approval.id);
+    if (this.state !== "live") this.#heard.add(approval.id);
+    if (known && progressOf(known) >= progressOf(approval)) return;
+    this.items.set(approval.id, summaryOf(approval));
+    this.onChange(approval);
+  }
+
+  /** The latest first. Older ones are forgotten, but for the one with that id. */
+  ended(keptId) {
+    const ended = [...this.items.values()].filter((item) => item.status !== "pending");
+    ended.sort((a, b) => b.decided - a.decided);
+    if (this.state === "live") {
+      for (const { id } of ended.splice(ENDED_KEPT)) if (id !== keptId) this.items.delete(id);
+    }
+    return ended;
+  }
+
+  async loadEnded() {
+    const pages = ENDINGS.map((status) =>
+      api("GET", "/approvals", { query: { status, limit: 50 }, signal: this.signal }),
+    );
+    for (const { items } of await Promise.all(pages)) items.forEach((approval) => this.take(approval));
+  }
+
+  async follow() {
+    let delayMs = 0;
+    while (!this.signal.aborted) {
+      const failure = await this.#connect().catch((error) => error);
+      delayMs = this.state === "live" ? 500 : Math.min(2 * delayMs + 500, LONGEST_RETRY_MS);
+      this.trouble = failure?.status ? failure.message : "";
+      this.#enter("reconnecting");
+      await new Promise((resolve) => setTimeout(resolve, delayMs));
+    }
+  }
+
+  /** Subscribes first and lists second, so that nothing falls between the two. */
+  async #connect() {
+    const connection = new AbortController();
+    const signal = AbortSignal.any([this.signal, connection.signal]);
+    const giveUpLater = () => setTimeout(() => connection.abort(), SILENCE_MS);
+    let watchdog = giveUpLater();
+    this.#heard.clear();
+    try {
+      for await (const line of lines("GET", "/approvals/stream", { signal })) {
+        clearTimeout(watchdog);
+        watchdog = giveUpLater();
+        if (line === ": connected") this.#list(signal).catch((error) => connection.abort(error));
+        else if (line.startsWith("data: ")) this.take(JSON.parse(line.slice("data: ".length)));
+      }
+    } finally {
+      clearTimeout(watchdog);
+      connection.abort();
+    }
+  }
+
+  async #list(signal) {
+    let cursor = "";
+    do {
+      const page = await api("GET", "/approvals", {
+        query: { status: "pending", limit: 500, cursor },
+        signal,
+      });
+      page.items.forEach((approval) => this.take(approval));
+      cursor = page.next;
+    } while (cursor);
+    for (const { id, status } of this.items.values()) {
+      if (status === "pending" && !this.#heard.has(id)) this.items.delete(id);
+    }
+    this.#enter("live");
+  }
+
+  #enter(state) {
+    this.state = state;
+    if (!this.signal.aborted) this.onChange();
+  }
+}

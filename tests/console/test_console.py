@@ -1,0 +1,306 @@
+"""The console in a real browser. One file, so that one gate and one browser serve every test."""
+
+import asyncio
+import json
+import re
+
+import aiohttp
+from playwright.sync_api import expect
+
+from holdgate.infra.demo.responses import ToolCall
+from holdgate.schemas.text import visible
+from tests.console.browser import check, opened
+from tests.support.gate import Gate
+from tests.support.org import LARGE, PAYMENTS, bearer, policy_of
+from tests.support.waiting import in_background
+
+ASK_ALWAYS = policy_of(default="escalate")
+
+
+def hold(org, tool="transfer_usd", arguments=None):
+    return check(org, tool, arguments or {"amount": 5000})["approval_id"]
+
+
+def statuses(org, *ids):
+    return [org.status({"id": id}) for id in ids]
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def stored(org, **scope):
+    return org.gate.api("GET", "/policy", org.admin, 200, params=scope).json()["layers"][-1]
+
+
+def test_files_are_served_under_a_strict_policy(console):
+    get = console.gate.http.get
+    index = get(f"{console.gate.api_url}/")
+    policy = index.headers["content-security-policy"]
+    for part in ("default-src 'none'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"):
+        assert part in policy
+    assert "unsafe" not in policy
+    assert index.headers["x-content-type-options"] == "nosniff"
+    assert index.headers["referrer-policy"] == "no-referrer"
+    assert get(index.url, headers={"if-none-match": index.headers["etag"]}).status_code == 304
+    for name in ("absent.js", "%2e%2e/serving.py"):
+        assert get(f"{console.gate.api_url}/console/{name}").status_code == 404
+
+
+def test_a_held_call_arrives_and_one_key_lets_the_agent_continue(console, org):
+    page = console.sign_in("olga", "operator", org.name)
+    expect(page.get_by_text("All clear")).to_be_visible()
+    approval, answer = org.hold()
+    panel = opened(page, approval["id"])
+    expect(panel.locator(".arguments")).to_have_text("customeracmeamount5000")
+    expect(panel.locator(".countdown")).to_have_text(re.compile(r"1\dm \d+s left"))
+    page.keyboard.type("nand paid")
+    page.keyboard.press("Enter")
+    assert not answer.done()
+    page.keyboard.press("a")
+    assert "transfer_usd" in answer.result(20).raise_for_status().text
+    expect(panel).to_contain_text(re.compile("Approved by olga@example.com on .*: and paid"))
+
+
+def test_a_key_never_lands_on_a_call_that_was_not_seen(console, org):
+    first, second, third = ids = [hold(org) for _ in range(3)]
+    page = console.sign_in("olga", "operator", org.name)
+    page.clock.install()
+    panel = opened(page, first)
+    org.decide({"id": first}, "deny")
+    expect(panel).to_contain_text("Denied by olga")
+    page.keyboard.press("a")  # meant for the first
+
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))
+    page.keyboard.press("j")
+    page.locator(f"article[data-id='{second}']").wait_for()
+    page.keyboard.down("a")  # as soon as it shows
+    page.clock.resume()
+    opened(page, second)
+    page.keyboard.down("a")  # the key repeats
+    page.keyboard.up("a")
+    page.keyboard.press("d")
+    expect(opened(page, second)).to_contain_text("Denied by olga@example.com")
+    page.keyboard.press("d")
+    page.keyboard.press("j")
+    opened(page, third)
+    assert statuses(org, *ids) == ["denied", "denied", "pending"]
+
+
+def test_hostile_arguments_are_harmless_text_and_are_paged_through_before_approval(console):
+    org = console.gate.new_org(ASK_ALWAYS)
+    hostile = "<img src=x onerror=alert(1)>\x1b[2J\u202egpj.exe\u200b\u00a0\u3164\U000e0041\r"
+    fields = json.dumps({hostile: hostile, "quoted": "5000", "body": "long line\n" * 100_000})
+    id = hold(org, f"<b>{hostile}", fields[:-1] + ', "exact": 10000000000000000000001.10}')
+    repeated = hold(org, "pay", '{"amount": 1, "amount": 9000}')
+    page = console.sign_in("olga", "operator", org.name, f"/approvals/{id}")
+    panel = opened(page, id)
+    expect(panel.locator("h3")).to_have_text(visible(f"<b>{hostile}"))
+    expect(panel.locator(".arguments dt").first).to_have_text(visible(hostile))
+    expect(panel.locator(".string, .literal")).to_have_text(
+        [visible(hostile), '"5000"', "10000000000000000000001.10"]
+    )
+    shown = page.locator("main").text_content()
+    assert shown == visible(shown, keep="\n")
+    assert len(shown) < 10_000
+    assert page.locator("main img").count() == 0
+    expect(panel.get_by_text("Part of the arguments is folded")).to_be_visible()
+
+    page.keyboard.press("a")
+    expect(page.get_by_text("there was more to read")).to_be_visible()
+    assert statuses(org, id) == ["pending"]
+    panel.get_by_role("button", name="997,000 characters are folded").click()
+    panel.get_by_role("button", name="967,000 characters are folded").wait_for()
+    panel.locator(".body").press("End")
+    expect(panel.locator(".literal")).to_be_in_viewport()
+    page.keyboard.press("j")
+    expect(opened(page, repeated).locator("pre")).to_have_text('{"amount": 1, "amount": 9000}')
+
+
+def test_two_thousand_pending_draw_one_page_and_can_be_decided(console, org):
+    async def hold_many():
+        connector = aiohttp.TCPConnector(limit=32)
+        async with aiohttp.ClientSession(
+            console.gate.api_url, connector=connector, headers=bearer(org.agent)
+        ) as http:
+
+            async def one(number):
+                body = {"tool": "transfer_usd", "arguments": {"amount": 5000, "to": f"payee-{number}."}}
+                async with http.post("/api/v1/check", json=body) as response:
+                    return (await response.json())["approval_id"]
+
+            return await asyncio.gather(*map(one, range(2000)))
+
+    ids = in_background(asyncio.run, hold_many()).result(120)
+    page = console.sign_in("olga", "operator", org.name)
+    expect(button(page, "Pending 2,000")).to_be_visible()
+    assert page.locator("*").count() < 1000
+    page.get_by_label("Filter").fill("payee-1777.")
+    page.locator(".queue button").click()
+    opened(page, ids[1777])
+    page.keyboard.press("a")
+    expect(button(page, "Pending 1,999")).to_be_visible()
+    assert statuses(org, ids[1777]) == ["approved"]
+
+
+def test_the_queue_catches_up_after_losing_its_feed(console, org):
+    gone = hold(org)
+    page = console.sign_in("olga", "operator", org.name)
+    panel = opened(page, gone)
+    page.route("**/approvals/stream*", lambda route: route.abort())
+    page.evaluate("stop()")
+    expect(page.get_by_text("The list may be out of date")).to_be_visible()
+    org.decide({"id": gone}, "deny")
+    hold(org, arguments={"amount": 7777})
+    page.unroute_all()
+    expect(page.locator(".queue")).to_contain_text("7777")
+    expect(panel).to_contain_text("Denied by olga")
+    expect(button(page, "Pending 1")).to_be_visible()
+
+
+def test_a_quorum_shows_its_progress_on_a_phone(console):
+    org = console.gate.new_org(policy_of({"tool": "*", "verdict": "escalate", "approvals": 2}))
+    id = hold(org)
+    page = console.sign_in("ines", "operator", org.name, viewport={"width": 390, "height": 780})
+    page.locator(f"article[data-id='{id}'][data-armed]").wait_for(state="attached")
+    page.keyboard.press("d")  # only the list is on screen
+    page.locator(".queue button").click()
+    panel = opened(page, id)
+    button(page, "Approve").click()
+    expect(panel).to_contain_text("1 of 2 approvals")
+    expect(button(page, "Approve")).to_be_disabled()
+    org.decide({"id": id}, "approve")
+    expect(panel).to_contain_text("Approved by ines@example.com and olga")
+
+
+def test_a_grant_is_made_used_and_revoked(console, org):
+    id = hold(org)
+    page = console.sign_in("olga", "operator", org.name)
+    panel = opened(page, id)
+    page.keyboard.press("g")
+    page.get_by_label("Only when").fill("args.amount <")
+    button(page, "Approve and grant").click()
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_be_visible()
+    page.get_by_label("Only when").fill("args.amount < 6000")
+    button(page, "Approve and grant").click()
+    expect(panel).to_contain_text("with a grant")
+    assert org.call(LARGE).status_code == 200
+    page.get_by_role("link", name="Grants").click()
+    expect(page.locator("tbody tr")).to_contain_text("args.amount < 600019 of 20")
+    button(page, "Revoke").click()
+    expect(page.locator("tbody .badge")).to_have_text("revoked")
+    assert check(org, *LARGE)["decision"] == "ask"
+
+
+def test_a_policy_is_validated_replayed_saved_and_rolled_back(console, org):
+    org.decide({"id": hold(org)}, "deny")
+    page = console.sign_in("adam", "admin", org.name, "/policies")
+    editor = page.get_by_label("Policy", exact=True)
+    text = editor.input_value()
+    editor.fill(text.replace('"escalate"', '"escalete"'))
+    expect(page.get_by_role("alert")).to_contain_text("escalete")
+    expect(button(page, "Replay and save…")).to_be_disabled()
+    editor.fill(text.replace("1000", "9000.000000000000000001"))
+    button(page, "Replay and save…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("1 call that a person denied would now pass")
+    assert stored(org)["document"] == json.loads(text)
+    button(page, "Save").click()
+    expect(page.locator(".history li")).to_have_count(2)
+    assert "9000.000000000000000001" in stored(org)["text"]
+    assert "9000.000000000000000001" in editor.input_value()
+    button(page, "Roll back…").click()
+    button(page, "Roll back").click()
+    expect(page.locator(".history li")).to_have_count(3)
+    assert stored(org)["document"] == json.loads(text)
+
+
+def test_an_auditor_gets_no_argument(console, org):
+    id = hold(org, arguments={"amount": 5000, "customer": "canary-7f3a"})
+    org.decide({"id": id}, "deny", reason="canary-7f3a")
+    org.call(ToolCall("delete_user", {"user": "canary-7f3a"}))
+    org.audit(2)
+    page = console.sign_in("audrey", "auditor", org.name, f"/approvals/{id}")
+    expect(page.get_by_text("No such page for you")).to_be_visible()
+    expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Activity", "Judge"])
+    answered = []
+    page.on("requestfinished", lambda request: answered.append(request))
+    page.get_by_role("link", name="Judge").click()
+    expect(page.get_by_text("The judge has seen nothing yet")).to_be_visible()
+    page.get_by_role("link", name="Activity").click()
+    expect(page.locator("tbody tr")).to_have_count(2)
+    page.get_by_role("combobox", name="Outcome").select_option("denied")
+    expect(page.locator("tbody .badge")).to_have_text(["denied"])
+    expect(button(page, "Set rule")).to_have_count(0)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    page.get_by_title("Show details").click()
+    expect(page.get_by_role("dialog")).to_contain_text(id)
+    bodies = [request.response().text() for request in answered if "/export" not in request.url]
+    for seen in (page.content(), download.value.path().read_text(), "".join(bodies)):
+        assert id in seen
+        assert "canary" not in seen
+
+
+def test_an_admin_sets_a_rule_from_a_row_and_confirms_an_agents_request(console, org):
+    check(org, "Bash", {"command": "git status"})
+    org.audit(1)
+    page = console.sign_in("adam", "admin", org.name, "/activity")
+    button(page, "Set rule").click()
+    page.get_by_label("Let the judge decide").check()
+    button(page, "Save rule").click()
+    expect(page.get_by_text("Saved as version")).to_be_visible()
+    rules = stored(org)["document"]["inspectors"][0]["rules"]
+    assert {"tool": "Bash.git.status", "verdict": "judge"} in rules
+
+    asked = org.gate.api("POST", "/rule-requests", org.agent, 200, json={"tool": "Read", "verdict": "judge"})
+    page.goto(asked.json()["confirm_path"])
+    button(page, "Confirm rule").wait_for()
+    assert stored(org, agent="bot")["agent"] == ""
+    button(page, "Confirm rule").click()
+    expect(page.get_by_role("link", name="See the policy")).to_be_visible()
+    rules = stored(org, agent="bot")["document"]["inspectors"][0]["rules"]
+    assert {"tool": "Read", "verdict": "judge", "tiers": ["interactive"]} in rules
+
+
+def test_turning_the_judge_on_takes_an_admin_who_has_just_signed_in(console, org):
+    page = console.sign_in("olga", "operator", org.name, "/policies")
+    expect(page.get_by_role("combobox", name="Mode")).to_be_disabled()
+    expect(page.get_by_label("Policy", exact=True)).not_to_be_editable()
+
+    page = console.sign_in("adam", "admin", org.name, "/policies", seconds_ago=3600)
+    status = org.gate.api("GET", "/judge", org.admin, 200).json()
+    expect(page.get_by_text(status["recipient"])).to_be_visible()
+
+    def save_shadow():
+        page.get_by_role("combobox", name="Mode").select_option("shadow")
+        button(page, "Save judge settings").click()
+
+    save_shadow()
+    with page.expect_event("load"):
+        page.get_by_role("link", name="Sign in again").click()
+    save_shadow()
+    expect(page.get_by_text("settings are saved")).to_be_visible()
+    assert org.gate.api("GET", "/judge", org.admin, 200).json()["mode"] == "shadow"
+
+
+def test_the_platform_admin_signs_in_by_link_or_key_and_picks_an_org(console):
+    with Gate(console.gate.provider) as gate:
+        orgs = sorted((gate.new_org(PAYMENTS) for _ in range(2)), key=lambda org: org.name)
+        id = hold(orgs[1])
+        page = console.new_page()
+        page.goto(gate.api("POST", "/sign-in-links").json()["url"])
+        expect(page.get_by_text("All clear")).to_be_visible()
+        assert "code" not in page.url
+        page.goto(f"{gate.api_url}/#/approvals/{id}")
+        opened(page, id)
+        expect(page.get_by_label("Org")).to_have_value(orgs[1].name)
+        page.get_by_label("Org").select_option(orgs[0].name)
+        expect(page.get_by_text("All clear")).to_be_visible()
+
+        button(page, "Sign out").click()
+        page.get_by_label("Access key").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_have_text("Unknown key")
+        page.get_by_label("Access key").fill(orgs[1].operator)
+        page.keyboard.press("Enter")
+        opened(page, id)
