@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: setup demo demo-kafka kafka lint test test-pi bench constraints
+.PHONY: simulate setup demo demo-kafka kafka lint test test-pi bench constraints
 
 setup: .venv/.installed
 
@@ -33,6 +33,9 @@ test: lint
 
 test-pi: setup
 	$(BIN)/pytest -q tests/harness/real_pi.py
+
+simulate: setup
+	HOLDGATE_SEEDS=1000 $(BIN)/pytest -q -n 2 tests/simulation
 
 bench: setup
 	$(BIN)/python -m tests.bench.proxy

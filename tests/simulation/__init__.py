@@ -1,0 +1,1 @@
+"""The real engine, decider and sender under seeded faults, in virtual time."""
