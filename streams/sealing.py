@@ -26,6 +26,10 @@ _RETENTION_CHECK_S = 60
 _LASTING: tuple[KeyPurpose, ...] = ("digest", "signing", "secrets")
 
 
+def _age(key: WrappedKey) -> tuple[int, bytes]:
+    return key.created_at, key.id
+
+
 class Keyring:
     def __init__(self, log: Log, master_keys: Callable[[], Sequence[bytes]], clock: Clock = now_ms) -> None:
         """`master_keys` is asked whenever a key is wrapped or first used, so a rotation needs no restart."""
@@ -61,8 +65,8 @@ class Keyring:
             made = [key for key in self.keys.values() if key.purpose == purpose]
             if not made:
                 raise MasterKeyError("the log has no keys yet: run `holdgate init` first")
-            first = min(made, key=lambda key: (key.created_at, key.id))
-            self._lasting[purpose] = (first.id, self._unwrap(first))
+            first = min(made, key=_age)
+            self._lasting[purpose] = (first.id, self._unwrapped(first)[0])
         return self._lasting[purpose]
 
     async def seal(self, org: str, id: str, plain: bytes) -> bytes:
@@ -118,6 +122,24 @@ class Keyring:
             await self.sync()
         return len(expired)
 
+    async def rewrap(self) -> None:
+        """Wraps every key under the first master key. The oldest goes last, so that it marks the end."""
+        await self.sync()
+        for key in sorted(self.keys.values(), key=_age, reverse=True):
+            material, wrapper = self._unwrapped(key)
+            if wrapper != self._master_keys()[0]:
+                await self._store(key, material)
+
+    def first_wrapper(self) -> bytes:
+        """The master key that wraps the oldest key: the old one, until a rotation has rewrapped them all."""
+        return self._unwrapped(min(self.keys.values(), key=_age))[1]
+
+    def check_against(self, records: list[Record]) -> None:
+        """Raises MasterKeyError unless the master key opens each of these records of the keys topic."""
+        self._fold(records)
+        for key in self.keys.values():
+            self._unwrapped(key)
+
     async def keep_destroying(self, retention_ms: int) -> None:
         while True:
             with suppress(LogUnavailableError):
@@ -130,7 +152,7 @@ class Keyring:
 
     def _cipher(self, key_id: bytes) -> AESGCM:
         if key_id not in self._ciphers:
-            self._ciphers[key_id] = AESGCM(self._unwrap(self.keys[key_id]))
+            self._ciphers[key_id] = AESGCM(self._unwrapped(self.keys[key_id])[0])
         return self._ciphers[key_id]
 
     async def _make(self, purpose: KeyPurpose, org: str) -> bytes:
@@ -145,10 +167,11 @@ class Keyring:
         value = KEYS.encode(NoHeader(), [key.model_copy(update={"wrapped": wrapped})])
         await self._log.append("keys", 0, value, key.id)
 
-    def _unwrap(self, key: WrappedKey) -> bytes:
+    def _unwrapped(self, key: WrappedKey) -> tuple[bytes, bytes]:
+        """Its material, and the master key that opened it."""
         for master in self._master_keys():
             try:
-                return AESGCM(master).decrypt(key.wrapped[:12], key.wrapped[12:], key.id)
+                return AESGCM(master).decrypt(key.wrapped[:12], key.wrapped[12:], key.id), master
             except InvalidTag:
                 continue
         raise MasterKeyError("the master key is not the one that this log's keys are wrapped with")

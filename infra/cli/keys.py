@@ -3,11 +3,14 @@
 from typing import Literal
 
 from cyclopts import App
+from cyclopts.config import Env
 
 from holdgate.infra.cli.client import LOCAL, Client, segment
+from holdgate.infra.cli.maintenance import rotate_master
 from holdgate.infra.cli.output import print_table, say, short_time
 
 app = App(name="keys", help="Make, list and revoke access keys.")
+app.command(rotate_master, config=Env("HOLDGATE_", command=False))
 
 
 @app.command

@@ -8,7 +8,22 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError
 from cyclopts.config import Env
 
-from holdgate.infra.cli import approvals, audit, classify, hook, inspect, judge, keys, policy, replay, servers
+from holdgate.infra.cli import (
+    approvals,
+    audit,
+    classify,
+    console,
+    grants,
+    hook,
+    inspect,
+    judge,
+    keys,
+    maintenance,
+    notify,
+    policy,
+    replay,
+    servers,
+)
 from holdgate.infra.errors import UserError
 from holdgate.schemas.text import visible
 
@@ -18,12 +33,12 @@ app = App(
     version=lambda: version("holdgate"),
     result_action="return_value",
 )
-for server_command in (servers.up, servers.init, servers.serve):
+for server_command in (servers.up, servers.init, servers.serve, maintenance.backup, maintenance.restore):
     app.command(server_command, config=Env("HOLDGATE_", command=False))
-for command in (servers.demo, inspect.inspect, classify.classify):
+for command in (servers.demo, console.console, inspect.inspect, classify.classify):
     app.command(command)
 app.command(replay.replay, version_flags=[])
-for group in (keys.app, policy.app, approvals.app, audit.app, hook.app, judge.app):
+for group in (keys.app, policy.app, approvals.app, grants.app, audit.app, hook.app, judge.app, notify.app):
     app.command(group)
 
 

@@ -74,6 +74,8 @@ async def open_storage(settings: StorageSettings, set_up: bool = False) -> Async
         storage = Storage(log, Control(log, installed_plugins()), keyring)
         await storage.control.sync()
         await keyring.sync()
+        if not settings.kafka:  # a log that was restored from Kafka keeps its orgs where they were
+            log.partitions = storage.control.directory.partitions or log.partitions
         if set_up:
             await _set_up(settings, storage)
         _check_cluster(storage)

@@ -1,4 +1,4 @@
-"""The embedded log: one SQLite file, durable before it acknowledges, written by one process."""
+"""The embedded log: one SQLite file, durable before it acknowledges."""
 
 import asyncio
 import sqlite3
@@ -20,6 +20,7 @@ from holdgate.streams.log.interface import (
 T = TypeVar("T")
 
 _FORMAT = 1
+_POLL_S = 0.5
 _READ_BYTES = 512 * 1024
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
@@ -116,7 +117,6 @@ class SqliteLog:
                     try:
                         records = await self._fetch(topic, partition, start)
                     except LogUnavailableError:
-                        asyncio.get_running_loop().call_later(1, grown.set)
                         continue
                     if records:
                         grown.set()
@@ -125,7 +125,10 @@ class SqliteLog:
                         yield partition, records
                 if pause_s and 0 < size < TRICKLE_BYTES:
                     await asyncio.sleep(pause_s)
+                # Only this process's appends wake it, and a maintenance command can append too.
+                timer = asyncio.get_running_loop().call_later(_POLL_S, grown.set)
                 await grown.wait()
+                timer.cancel()
         finally:
             self._followers[topic].discard(grown)
 
