@@ -38,12 +38,13 @@ class Notifier:
 
     async def _serve(self, partition: int) -> None:
         """No failure here may end the process or make it unready, since that would stop decisions."""
-        while True:
+        task = asyncio.current_task()
+        while task and not task.cancelling():  # a failure while it stops would hide the cancellation
             try:
                 await self._make(partition).run()
             except Exception as error:
                 logger.error("notifier_restarting", partition=partition, cause=_cause(error))
-            await asyncio.sleep(_RESTART_S)
+                await asyncio.sleep(0 if task.cancelling() else _RESTART_S)
 
 
 def _cause(error: Exception) -> str:
