@@ -12,6 +12,7 @@ from holdgate.schemas.text import visible
 from tests.console.browser import check, opened
 from tests.support.gate import Gate
 from tests.support.org import LARGE, PAYMENTS, bearer, policy_of
+from tests.support.provider import Reply, Shape
 from tests.support.waiting import in_background
 
 ASK_ALWAYS = policy_of(default="escalate")
@@ -89,7 +90,7 @@ def test_a_key_never_lands_on_a_call_that_was_not_seen(console, org):
 
 def test_hostile_arguments_are_harmless_text_and_are_paged_through_before_approval(console):
     org = console.gate.new_org(ASK_ALWAYS)
-    hostile = "<img src=x onerror=alert(1)>\x1b[2J\u202egpj.exe\u200b\u00a0\u3164\U000e0041\r"
+    hostile = "<img src=x onerror=alert(1)>\x1b[2J\u202egpj.exe\u200b\u00a0\u3164\r\U000e0041"
     fields = json.dumps({hostile: hostile, "quoted": "5000", "body": "long line\n" * 100_000})
     id = hold(org, f"<b>{hostile}", fields[:-1] + ', "exact": 10000000000000000000001.10}')
     repeated = hold(org, "pay", '{"amount": 1, "amount": 9000}')
@@ -115,6 +116,31 @@ def test_hostile_arguments_are_harmless_text_and_are_paged_through_before_approv
     expect(panel.locator(".literal")).to_be_in_viewport()
     page.keyboard.press("j")
     expect(opened(page, repeated).locator("pre")).to_have_text('{"amount": 1, "amount": 9000}')
+
+
+def test_what_an_approval_would_also_release_is_shown(console):
+    masking = {"tool": "lookup", "verdict": "redact", "redact": ["ssn"]}
+    org = console.gate.new_org(policy_of(masking, default="escalate"))
+    content = [
+        {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "weather"}},
+        {"type": "tool_use", "id": "t1", "name": "lookup", "input": {"ssn": "078-05-1120"}},
+    ]
+    body = json.dumps({"type": "message", "role": "assistant", "content": content}).encode()
+    ran, _ = org.hold(lambda: org.send(Reply(body), Shape("anthropic", False)))
+    stream = Shape("anthropic", True)
+    two_ways = stream.reply(LARGE)
+    two_ways.body = re.sub(rb'"input": ?\{\}', b'"input": {"amount": 77}', two_ways.body)
+    ambiguous, _ = org.hold(lambda: org.send(two_ways, stream))
+
+    page = console.sign_in("olga", "operator", org.name)
+    notices = opened(page, ran["id"]).locator(".notice")
+    expect(notices).to_contain_text(["would have redacted", "has already run this call"])
+    page.keyboard.press("j")
+    panel = opened(page, ambiguous["id"])
+    expect(panel).to_contain_text("more than one way")
+    assert {"77", "5000"} <= set(panel.locator(".literal").all_text_contents())
+    for approval in (ran, ambiguous):
+        org.decide(approval, "deny")
 
 
 def test_two_thousand_pending_draw_one_page_and_can_be_decided(console, org):
