@@ -128,6 +128,8 @@ class Settings(StorageSettings):
     """How long to wait for Kafka at start. Requests get a 503 meanwhile."""
     drain_timeout: Annotated[int, _DURATION, _LISTENING] = 3000
     """How long a stopping proxy waits for its requests and holds before it refuses them."""
+    otlp_endpoint: Annotated[str | None, _URL, _NO_DEFAULT, _LISTENING] = None
+    """An OpenTelemetry collector's OTLP/HTTP address, for traces."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _LISTENING] = "info"
     """Logs go to standard error, as JSON unless that is a terminal."""
 
@@ -188,6 +190,8 @@ class Settings(StorageSettings):
     """Holds open for one org, across all proxies."""
     max_org_requests: Annotated[int, _POSITIVE, _LIMITS] = 2000
     """Requests in flight for one org on one proxy, holds aside."""
+    max_org_rate: Annotated[int | None, _POSITIVE, _LIMITS] = None
+    """Requests a second for one org on one proxy. Default: any number."""
     hold_memory: Annotated[int, _SIZE, _LIMITS] = 256 * MIB
     """Held responses beyond this wait on disk."""
 

@@ -21,11 +21,15 @@ from holdgate.schemas.calls import WireFormat
 from holdgate.schemas.commands import Refuse
 from holdgate.schemas.problems import Problem
 from holdgate.schemas.verdicts import Agent
+from holdgate.streams import metrics
 from holdgate.streams.clock import new_id, now_ms
 from holdgate.streams.log.interface import LogUnavailableError
 from holdgate.streams.services import Services
 
 logger = structlog.get_logger()
+
+_FLOOD_PAUSE_S = 0.2
+"""A client that retries at once would otherwise spend the whole proxy on being refused."""
 
 
 class Proxy:
@@ -37,11 +41,17 @@ class Proxy:
         self._inspection = Inspection(config, services)
         self._holds = Holds(config, services.sender)
         self._delivery = Delivery(config, services.keyring, self._inspection, self._holds)
-        self._quota = Quota(config.max_org_requests)
+        self._quota = Quota(config.max_org_requests, config.max_org_rate)
+        self._answered = metrics.Labelled(metrics.REQUESTS)
+        metrics.PROXY_HOLDS.set_function(self._holds.__len__)
         self._last_flood: dict[str, tuple[int, str]] = {}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        exchange, id = Exchange(scope, receive, send), new_id()
+        exchange = Exchange(scope, receive, send)
+        await self._answer(exchange, new_id())
+        self._answered[exchange.status].inc()
+
+    async def _answer(self, exchange: Exchange, id: str) -> None:
         try:
             await self._serve(exchange, id)
             return
@@ -83,10 +93,9 @@ class Proxy:
             route = route_of(exchange)
             source = route.wire_format or source
             self._check_route(exchange, caller, route, enforced)
-            if not self._quota.take(agent.org):
-                raise RefusalError(
-                    429, f"the org is at its limit of {self._quota.most} requests in flight", "over_quota"
-                )
+            if limit := self._quota.take(agent.org):
+                await asyncio.sleep(_FLOOD_PAUSE_S)
+                raise RefusalError(429, limit, "over_quota")
             try:
                 if not (enforced and route.wire_format):
                     await self._relay(exchange, id, caller, route, governed, enforced)

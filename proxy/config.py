@@ -23,6 +23,7 @@ class ProxyConfig:
     max_holds: int
     max_org_holds: int
     max_org_requests: int
+    max_org_rate: int | None
     hold_memory: int
     rejoin_window_ms: int
     keepalive_ms: int | None

@@ -28,6 +28,7 @@ class Exchange:
         "query",
         "request_read",
         "started",
+        "status",
     )
 
     def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -38,6 +39,8 @@ class Exchange:
         self.headers: Headers = scope["headers"]
         self.request_read = False
         self.started = False
+        self.status = 499
+        """Until there is an answer: the number by which proxies count a client that left first."""
         self._receive = receive
         self._send = send
         self._gone: asyncio.Task[None] | None = None
@@ -81,7 +84,7 @@ class Exchange:
             pass
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
-        self.started = True
+        self.started, self.status = True, status
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, data: bytes, more: bool = True) -> None:

@@ -1,18 +1,29 @@
 """Each org's share of one proxy."""
 
+import time
 from collections import Counter
 
 
 class Quota:
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, most_in_flight: int, most_a_second: int | None) -> None:
+        """An org may use a whole second's worth of its rate in one burst."""
+        self._most = most_in_flight
+        self._rate = most_a_second
         self._in_flight: Counter[str] = Counter()
+        self._paid_until: dict[str, float] = {}
 
-    def take(self, org: str) -> bool:
-        if self._in_flight[org] >= self.most:
-            return False
+    def take(self, org: str) -> str:
+        """The limit that refuses this request, or nothing, and then it must be given back."""
+        if self._in_flight[org] >= self._most:
+            return f"the org is at its limit of {self._most} requests in flight"
+        if self._rate:
+            now = time.monotonic()
+            paid_until = max(self._paid_until.get(org, now), now)
+            if paid_until - now >= 1:
+                return f"the org is at its limit of {self._rate} requests a second"
+            self._paid_until[org] = paid_until + 1 / self._rate
         self._in_flight[org] += 1
-        return True
+        return ""
 
     def give_back(self, org: str) -> None:
         self._in_flight[org] -= 1

@@ -14,6 +14,8 @@ class Command(Shape):
     org: str
     not_after: int
     """The decider drops the command after this time, and until then answers a repeat as it did the first."""
+    trace: str = ""
+    """A W3C traceparent, where tracing is on."""
 
 
 class Presence(Shape):

@@ -1,10 +1,10 @@
 """The owner of one partition: it decides its commands in batches, appends, and only then replies."""
 
 import asyncio
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -15,8 +15,8 @@ from holdgate.engine.evolve import evolve
 from holdgate.engine.inspection import refusal_of
 from holdgate.engine.state import State
 from holdgate.schemas.commands import Command, Inspect, Origin, Poll, Reply
-from holdgate.schemas.events import EVENTS, Ended, Event, Final, Held
-from holdgate.streams import metrics
+from holdgate.schemas.events import EVENTS, Ended, Event, Held
+from holdgate.streams import metrics, tracing
 from holdgate.streams.clock import Clock, new_id, now_ms
 from holdgate.streams.control import Control
 from holdgate.streams.log.chain import ChainBrokenError
@@ -59,6 +59,7 @@ class _Batch:
     events: list[Event] = field(default_factory=list)
     encoded: list[bytes] = field(default_factory=list)
     size: int = 0
+    spans: list[Any] = field(default_factory=list)
     replies: dict[str, list[Reply]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -128,11 +129,13 @@ class Decider:
             logger.error("partition_stopped", partition=self._partition, cause=str(error))
         finally:
             metrics.OPEN_HOLDS.labels(self._partition).set(0)
+            metrics.SERVING.labels(self._partition).set(0)
 
     def _pause(self, trouble: str) -> None:
         if trouble != self.trouble:
             logger.warning("partition_paused", partition=self._partition, cause=trouble)
         self.trouble = trouble
+        metrics.SERVING.labels(self._partition).set(0)
 
     def _now(self) -> int:
         return max(self._clock(), self.state.time)
@@ -149,8 +152,10 @@ class Decider:
         await writer.claim(new_id(), self._checked_now())
         self._timers = Timers(self.state, self._now())
         self.trouble = ""
-        open_holds = metrics.OPEN_HOLDS.labels(self._partition)
-        open_holds.set(sum(len(org.holds) for org in self.state.orgs.values()))
+        metrics.OPEN_HOLDS.labels(self._partition).set(
+            sum(len(org.holds) for org in self.state.orgs.values())
+        )
+        metrics.SERVING.labels(self._partition).set(1)
         while True:
             writer.snapshot_if_due()
             while not self._queue:
@@ -159,21 +164,24 @@ class Decider:
             await self._reach_senders()
             batch = self._decide_batch(self._checked_now())
             if batch.events:
-                await writer.append(batch.events, batch.encoded)
+                with metrics.APPEND_SECONDS.time():
+                    await writer.append(batch.events, batch.encoded)
             elif any(reply.status == "unknown" for replies in batch.replies.values() for reply in replies):
                 await writer.confirm_current()
             else:
                 await asyncio.sleep(0)
-            for address, replies in batch.replies.items():
-                if address and replies:
-                    self._reply(address, replies)
-            for event in batch.events:
-                if type(event) is Held and event.terms.judge_tasks:
-                    self._judging.start(event)
-            for outcome, count in Counter(e.outcome for e in batch.events if isinstance(e, Final)).items():
-                metrics.OUTCOMES.labels(outcome).inc(count)
-            if change := sum(isinstance(e, Held) - isinstance(e, Ended) for e in batch.events):
-                open_holds.inc(change)
+            self._announce(batch)
+
+    def _announce(self, batch: _Batch) -> None:
+        for address, replies in batch.replies.items():
+            if address and replies:
+                self._reply(address, replies)
+        for event in batch.events:
+            if type(event) is Held and event.terms.judge_tasks:
+                self._judging.start(event)
+        for span in batch.spans:
+            span.end()
+        metrics.count_durable(self._partition, batch.events)
 
     async def _reach_senders(self) -> None:
         """Reads control and keys as far as any queued command's sender had."""
@@ -199,6 +207,10 @@ class Decider:
             if self._control.directory.orgs.get(command.org) != self._partition:
                 metrics.COMMANDS_DROPPED.labels("misrouted").inc()
                 continue
+            if command.trace and tracing.tracer:
+                batch.spans.append(
+                    tracing.tracer.begin(f"decide {type(command).__name__}", command.id, command.trace)
+                )
             if (decided := self._decide(command, now, limit)) is None:
                 continue
             events, encoded = decided

@@ -1,11 +1,13 @@
 """Asking the decider: repeat until answered, and give up when the command's time is over."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from holdgate.schemas.commands import Abandon, Command, Inspect, Origin, Poll, Reply
+from holdgate.streams import metrics, tracing
 from holdgate.streams.clock import Clock, new_id, now_ms
 from holdgate.streams.control import Control
 from holdgate.streams.log.interface import LogUnavailableError
@@ -26,6 +28,7 @@ class _Asked:
     command: Command
     reply: asyncio.Future[Reply]
     repeat_at: int
+    started: float
 
 
 @dataclass(slots=True)
@@ -57,7 +60,11 @@ class Sender:
         After a `pending` reply, the caller must call `outcome`, and in the end `release`.
         """
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._asked[command.id] = _Asked(command, reply, self._clock() + _REPEAT_MS)
+        if tracing.tracer:
+            span = tracing.tracer.begin(f"ask {type(command).__name__}", command.id)
+            command = command.model_copy(update={"trace": tracing.tracer.traceparent(span)})
+            reply.add_done_callback(lambda _: span.end())
+        self._asked[command.id] = _Asked(command, reply, self._clock() + _REPEAT_MS, time.perf_counter())
         self._post(command)
         return reply
 
@@ -99,6 +106,7 @@ class Sender:
     def _deliver(self, replies: Sequence[Reply]) -> None:
         for reply in replies:
             if asked := self._asked.pop(reply.id, None):
+                metrics.DECISION_SECONDS.observe(time.perf_counter() - asked.started)
                 if asked.reply.done():  # its caller has left
                     if reply.status == "pending":
                         self._abandon(asked.command.org, reply.id, "the agent is gone")
@@ -125,6 +133,7 @@ class Sender:
                     self._post(command)
                 elif now >= command.not_after + _LAST_REPLY_MS:
                     del self._asked[command.id]
+                    metrics.UNANSWERED.inc()
                     if not asked.reply.done():
                         asked.reply.set_exception(
                             LogUnavailableError("the log is unreachable, or no worker answered")

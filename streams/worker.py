@@ -6,6 +6,7 @@ that it loses or replays is one that a sender could have lost or repeated anyway
 
 import asyncio
 import tempfile
+import time
 from typing import Any
 
 import faust
@@ -93,6 +94,7 @@ class FaustWorker:
 
         async def route_commands(stream: Any) -> None:
             async for event in stream.events():
+                metrics.COMMAND_LAG.observe(max(time.time() - event.message.timestamp, 0))
                 self._route(event.message.partition, event.message.offset, event.message.value)
 
         async def hand_to_judge() -> None:

@@ -32,6 +32,7 @@ def proxy_config(settings: Settings) -> ProxyConfig:
         max_holds=settings.max_holds,
         max_org_holds=settings.max_org_holds,
         max_org_requests=settings.max_org_requests,
+        max_org_rate=settings.max_org_rate,
         hold_memory=settings.hold_memory,
         rejoin_window_ms=settings.rejoin_window,
         keepalive_ms=settings.keepalive_interval if settings.hold_keepalive else None,

@@ -14,6 +14,7 @@ from holdgate.infra.errors import UserError
 from holdgate.infra.settings import Settings
 from holdgate.proxy.exchange import Exchange, Message, Receive, Send
 from holdgate.schemas.problems import Problem
+from holdgate.streams import tracing
 from holdgate.streams.clock import new_id
 
 _OPERATIONS = frozenset(("/healthz", "/readyz", "/metrics"))
@@ -27,8 +28,11 @@ class _Server(uvicorn.Server):
 
 
 class Listener:
-    def __init__(self, settings: Settings, port: int, flag: str, troubles: Callable[[], list[str]]) -> None:
+    def __init__(
+        self, settings: Settings, role: str, port: int, flag: str, troubles: Callable[[], list[str]]
+    ) -> None:
         self.app: Callable[[Any, Any, Any], Awaitable[None]] | None = None
+        self._role = role
         self._troubles = troubles
         config = uvicorn.Config(
             self.handle,
@@ -79,7 +83,12 @@ class Listener:
 
     async def handle(self, scope: Message, receive: Receive, send: Send) -> None:
         if self.app is not None and scope["path"] not in _OPERATIONS:
-            await self.app(scope, receive, send)
+            if tracing.tracer:
+                parent = dict(scope["headers"]).get(b"traceparent", b"").decode("latin-1")
+                with tracing.tracer.serving(f"{scope['method']} {self._role}", parent):
+                    await self.app(scope, receive, send)
+            else:
+                await self.app(scope, receive, send)
             return
         exchange = Exchange(scope, receive, send)
         if scope["path"] == "/metrics":

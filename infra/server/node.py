@@ -17,6 +17,7 @@ from holdgate.infra.server.listener import Listener
 from holdgate.infra.server.storage import Storage, open_storage
 from holdgate.infra.settings import Settings
 from holdgate.proxy.app import Proxy
+from holdgate.streams import metrics, tracing
 from holdgate.streams.clickhouse.projector import Projector
 from holdgate.streams.embedded import EmbeddedWorker, LocalMail
 from holdgate.streams.judge.worker import JudgeWorker
@@ -51,6 +52,10 @@ class Node:
     async def start(self) -> None:
         settings = self._settings
         self._listen()
+        metrics.READY.set_function(lambda: not self.troubles())
+        if settings.otlp_endpoint:
+            service = f"holdgate-{next(iter(self._roles))}" if len(self._roles) == 1 else "holdgate"
+            self._stack.callback(tracing.start(settings.otlp_endpoint, service))
         if self._set_up:
             data_dir.prepare(settings.directory)
             self._stack.enter_context(data_dir.exclusive(settings.directory))
@@ -116,7 +121,7 @@ class Node:
         }
         for role, (port, flag) in ports.items():
             if role in self._roles and port:
-                self.listeners[role] = Listener(settings, port, flag, self.troubles)
+                self.listeners[role] = Listener(settings, role, port, flag, self.troubles)
 
     async def _open_storage(self) -> Storage:
         loop = asyncio.get_running_loop()

@@ -45,7 +45,8 @@ class Gate:
         self.data_dir = self.home / "data"
         self.ports = defaultdict(free_port)
         self.proxy_url, self.api_url = self.url("llmproxy"), self.url("api")
-        self.variables = {**upstream_variables(provider.url), **(variables or {})}
+        loopback = dict.fromkeys(("HOLDGATE_SLACK_URL", "HOLDGATE_JUDGE_URL"), provider.url)
+        self.variables = {**upstream_variables(provider.url), **loopback, **(variables or {})}
         self.log_flags = {"data_dir": self.data_dir}
         if kafka:
             self.log_flags |= {"kafka": kafka, "topic_prefix": f"test-{secrets.token_hex(4)}"}
