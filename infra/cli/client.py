@@ -17,6 +17,7 @@ from holdgate.infra.cli.output import print_json, read_input
 from holdgate.infra.errors import UserError
 
 _DEFAULT_URL = "http://127.0.0.1:8452"
+_SCOPES = "openid urn:zitadel:iam:org:projects:roles urn:zitadel:iam:user:resourceowner"
 
 
 class UnreachableError(UserError):
@@ -35,6 +36,17 @@ def segment(text: str) -> str:
     return quote(text, safe="")
 
 
+def _http_address(flag: str, text: str) -> str:
+    address = text.strip().rstrip("/")
+    try:
+        parts = urlsplit(address)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return address
+    except ValueError:
+        pass
+    raise UserError(f"{flag}: {address!r} is not an http or https address")
+
+
 @Parameter(name="*", negative="", group=Group("Connection", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class Client:
@@ -44,8 +56,14 @@ class Client:
     """The API's address. Default: that of a local `up`."""
     token_file: Annotated[Path | None, Parameter(env_var="HOLDGATE_TOKEN_FILE")] = None
     """A file with your key, unless the key itself is in HOLDGATE_TOKEN. Default: a local `up`'s admin token."""
+    issuer: Annotated[str | None, Parameter(env_var="HOLDGATE_ISSUER")] = None
+    """The identity provider that gives a service account its token."""
+    key_file: Annotated[Path | None, Parameter(alias="--zitadel-key", env_var="HOLDGATE_KEY_FILE")] = None
+    """That service account's JSON key file."""
+    issuer_scopes: Annotated[str, Parameter(env_var="HOLDGATE_ISSUER_SCOPES", show_default=False)] = _SCOPES
+    """Asked for with that token. Default: openid, and Zitadel's for roles and organisation."""
     ca_cert: Annotated[Path | None, Parameter(env_var="HOLDGATE_CA_CERT")] = None
-    """The authority that signed the API's certificate."""
+    """The authority that signed the certificates of the API and the issuer."""
     data_dir: Annotated[Path | None, Parameter(env_var="HOLDGATE_DATA_DIR")] = None
     """Of the local `up` to use, where there are several."""
     json: bool = False
@@ -114,17 +132,12 @@ class Client:
 
     def address(self) -> str:
         local = None if self.url else data_dir.find_endpoint(self.data_dir)
-        address = (self.url or (local.url if local else _DEFAULT_URL)).strip().rstrip("/")
-        try:
-            parts = urlsplit(address)
-            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-                return address
-        except ValueError:
-            pass
-        raise UserError(f"--url: {address!r} is not an http or https address")
+        return _http_address("--url", self.url or (local.url if local else _DEFAULT_URL))
 
     def token(self) -> str:
-        if not self.token_file and (token := os.environ.get("HOLDGATE_TOKEN", "").strip()):
+        if self.issuer or self.key_file:
+            source, token = "the identity provider's answer", self._service_account_token()
+        elif not self.token_file and (token := os.environ.get("HOLDGATE_TOKEN", "").strip()):
             source = "HOLDGATE_TOKEN"
         else:
             file = self.token_file or self._local_admin_token()
@@ -132,6 +145,16 @@ class Client:
         if not (token and token.isascii() and token.isprintable()):
             raise UserError(f"{source} does not hold a key: expected one line of plain text")
         return token
+
+    def _service_account_token(self) -> str:
+        from holdgate.infra.cli.service_account import access_token
+
+        if not (self.issuer and self.key_file):
+            raise UserError("a service account needs both --issuer and --key-file")
+        if self.token_file:
+            raise UserError("give --token-file or a service account, not both")
+        issuer = _http_address("--issuer", self.issuer)
+        return access_token(issuer, self.key_file, self.issuer_scopes, self._connection)
 
     def _local_admin_token(self) -> Path:
         """Never offered to any address but that server's own, unless its directory was named."""

@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import tempfile
+import termios
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,27 @@ async def _run(server_args: list[str], scratch: Path) -> None:
             await story.ask(prompt)
         await show_record(server, story.org, _console)
         _console.print("\nTo gate your own agent, run `holdgate up` and change the agent's base URL and key.")
+        _console.print("\nThe console shows all of this. This link signs you in while the demo runs:\n")
+        await story.show_sign_in_link()
+        if _at_terminal():
+            _console.print("Press Enter to stop the demo.")
+            await _enter_pressed()
+
+
+def _at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+async def _enter_pressed() -> None:
+    """Without a thread, which an interrupt could not end."""
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # an Enter from earlier was not meant for this
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    sys.stdin.readline()
 
 
 def _cancel_on_stop_signal() -> None:
@@ -111,6 +133,9 @@ class _Story:
         else:
             _show(outcome, f"the agent got {status} and never saw the call: {body['detail']}")
 
+    async def show_sign_in_link(self) -> None:
+        _console.print(f"    {(await self._as_operator('POST', '/sign-in-links'))['url']}\n", style="bold")
+
     async def _request(self, prompt: str) -> tuple[int, Any]:
         async with self.server.http.post(
             self.server.proxy_url + ROUTES["chat"],
@@ -128,8 +153,10 @@ class _Story:
 
     async def _have_decided(self, approval_id: str) -> None:
         _show("held", f"the agent waits for a person (approval {approval_id})")
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            _console.print("\n  Decide it from another terminal:\n")
+        if _at_terminal():
+            _console.print("\n  Decide it in the console. This link signs you in:\n")
+            await self.show_sign_in_link()
+            _console.print("  Or from another terminal:\n")
             _console.print(f"    {self._approve_command(approval_id)}\n", style="bold")
             _console.print("  Write `deny` for `approve` to refuse it. Waiting...\n")
         else:
@@ -163,7 +190,7 @@ async def _set_up(server: Server, scratch: Path) -> _Story:
         server,
         org,
         await new_key("agent", "billing-bot"),
-        await new_key("operator", "you"),
+        await new_key("admin", "you"),  # so that every page of the console is open to them
         scratch / "operator.token",
     )
     story.operator_key_file.touch(0o600)
