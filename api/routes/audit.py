@@ -122,7 +122,7 @@ async def audit_stats(backend: Backend, selection: Selection) -> dict[str, Any]:
     return stats | {"series": [point | {"time": instant(point["time"])} for point in stats["series"]]}
 
 
-@get("/export")
+@get("/export", media_type="*/*")
 async def export_audit(backend: Backend, selection: Selection, format: ExportFormat = "jsonl") -> Stream:
     """The final rows in the order of their chain. With no filter but time, it can be verified offline."""
     headers = {"content-disposition": f'attachment; filename="audit.{format}"'}

@@ -180,5 +180,6 @@ router = Router(
     route_handlers=[sign_in_methods, login, callback, sign_in_with_key, sign_in_with_link, logout],
     cache_control=CacheControlHeader(no_store=True),
     request_max_body_size=16 * 1024,
+    security=[{}],
     tags=["sign-in"],
 )

@@ -1,0 +1,67 @@
+"""The cache of the provider's keys, through rotation and outage."""
+
+import asyncio
+
+import pytest
+
+from holdgate.api import oidc
+from holdgate.api.errors import ApiError
+from holdgate.api.oidc_claims import UNMAPPED, ClaimMapping
+from tests.support.identity import AUDIENCE, IdentityProvider, new_key
+
+
+@pytest.fixture
+def identity():
+    with IdentityProvider() as identity:
+        yield identity
+
+
+@pytest.fixture
+def subject_of(identity, monkeypatch):
+    monkeypatch.setattr(oidc, "REFETCH_GAP_S", 0)
+    mapping = ClaimMapping("roles", UNMAPPED, "org")
+    provider = oidc.IdentityProvider(oidc.OidcConfig(identity.url, "", "", AUDIENCE, "", mapping))
+
+    async def verified(key=None):
+        return (await provider.verify(identity.token({"sub": "ann"}, key), AUDIENCE))["sub"]
+
+    return verified
+
+
+async def test_keys_are_fetched_once_and_again_when_they_rotate(identity, subject_of):
+    assert [await subject_of(), await subject_of()] == ["ann", "ann"]
+    assert identity.paths.count("/keys") == 1
+    retired, identity.key = identity.key, new_key()
+    assert await subject_of() == "ann"
+    with pytest.raises(ApiError, match="does not publish"):
+        await subject_of(retired)
+
+
+async def test_unknown_keys_do_not_each_cost_a_fetch(identity, subject_of, monkeypatch):
+    monkeypatch.setattr(oidc, "REFETCH_GAP_S", 600)
+    stranger = new_key()
+    answers = await asyncio.gather(*(subject_of(stranger) for _ in range(20)), return_exceptions=True)
+    assert {answer.status for answer in answers} == {401}
+    assert identity.paths.count("/keys") == 1
+
+
+async def test_known_keys_outlast_a_short_outage_but_not_a_long_one(identity, subject_of, monkeypatch):
+    await subject_of()
+    identity.down = True
+    monkeypatch.setattr(oidc, "REFRESH_AFTER_S", 0)
+    assert await subject_of() == "ann"
+    monkeypatch.setattr(oidc, "KEEP_WHILE_DOWN_S", 0)
+    with pytest.raises(ApiError, match="cannot be reached") as refused:
+        await subject_of()
+    assert refused.value.status == 503
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"issuer": "http://127.0.0.1:1"}, "calls itself"), ({"jwks_uri": 1}, "cannot be read")],
+)
+async def test_a_wrong_discovery_document_is_refused(identity, subject_of, change, cause):
+    document = identity.discovery() | change
+    identity.discovery = lambda: document
+    with pytest.raises(ApiError, match=cause):
+        await subject_of()
