@@ -13,8 +13,25 @@ from litestar.types import ControllerRouterHandler
 
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
-from holdgate.api.errors import as_problem
-from holdgate.api.routes import approvals, audit, checks, judge, keys, me, policies, replay
+from holdgate.api.console.serving import console_router
+from holdgate.api.errors import BODY_SLACK, as_problem
+from holdgate.api.openapi import describe_problems
+from holdgate.api.query import without_empty_parameters
+from holdgate.api.routes import (
+    approvals,
+    audit,
+    checks,
+    grants,
+    judge,
+    keys,
+    me,
+    notifications,
+    policies,
+    replay,
+    sign_in,
+    slack,
+)
+from holdgate.api.sessions import Sessions
 
 
 def build_api(backend: Backend) -> Litestar:
@@ -28,20 +45,30 @@ def build_api(backend: Backend) -> Litestar:
 
     routes: list[ControllerRouterHandler] = [
         approvals.router,
-        checks.router(backend.config.max_arguments + 64 * 1024),
+        grants.router,
+        checks.router(backend.config.max_arguments + BODY_SLACK),
         judge.router,
         me.me,
+        sign_in.create_sign_in_link,
         audit.router,
         keys.router,
         policies.router,
         replay.router,
+        notifications.router,
+        slack.router,
     ]
-    return Litestar(
-        [Router("/api/v1", route_handlers=routes, cache_control=CacheControlHeader(no_store=True))],
+    sessions = Sessions(backend.config.sign_in, backend.services.keyring)
+    app = Litestar(
+        [
+            Router("/api/v1", route_handlers=routes, cache_control=CacheControlHeader(no_store=True)),
+            sign_in.router,
+            console_router(),
+        ],
         dependencies={"backend": Provide(provide_backend), "caller": Provide(provide_caller)},
-        state=State({"backend": backend}, deep_copy=False),
+        state=State({"backend": backend, "sessions": sessions}, deep_copy=False),
         exception_handlers={Exception: as_problem},
-        request_max_body_size=backend.config.max_policy_bytes + 64 * 1024,
+        request_max_body_size=backend.config.max_policy_bytes + BODY_SLACK,
+        middleware=[without_empty_parameters],
         logging_config=None,
         openapi_config=OpenAPIConfig(
             title="Holdgate",
@@ -53,3 +80,4 @@ def build_api(backend: Backend) -> Litestar:
             security=[{"bearer": []}],
         ),
     )
+    return describe_problems(app)

@@ -9,6 +9,7 @@ from litestar.exceptions import HTTPException, ValidationException
 from holdgate.engine.directory import LockedError
 from holdgate.engine.policy import PolicyError
 from holdgate.engine.policybook import UnusablePolicyError
+from holdgate.schemas.calls import MAX_NESTING
 from holdgate.schemas.problems import MEDIA_TYPE, Problem
 from holdgate.streams.clickhouse.database import AuditUnavailableError
 from holdgate.streams.clock import new_id
@@ -16,6 +17,9 @@ from holdgate.streams.control import RecordTooLargeError
 from holdgate.streams.log.interface import LogUnavailableError
 
 logger = structlog.get_logger()
+
+BODY_SLACK = 64 * 1024
+"""Allowed over a limit, for the JSON around the policy or the arguments that it is about."""
 
 _STATUS: dict[type[Exception], int] = {
     PolicyError: 400,
@@ -49,10 +53,13 @@ def as_problem(request: Request[Any, Any, Any], error: Exception) -> Response[by
             "; ".join(f"{fault.get('key', 'body')}: {fault['message']}" for fault in error.extra),
         )
     elif isinstance(error, HTTPException) and error.status_code == 413:
+        limit = request.route_handler.resolve_request_max_body_size() or 0
         status, detail = (
             413,
-            f"the request body is over the limit of {request.route_handler.resolve_request_max_body_size()} bytes",
+            f"the request body is over the limit of {limit - BODY_SLACK * (limit > BODY_SLACK)} bytes",
         )
+    elif isinstance(error, RecursionError):
+        status, detail = 400, f"the request body is nested deeper than the limit of {MAX_NESTING}"
     elif isinstance(error, HTTPException) and error.status_code < 500:
         status, detail = error.status_code, error.detail
     else:

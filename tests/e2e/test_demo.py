@@ -9,6 +9,7 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
+import httpx
 import pytest
 
 from holdgate.infra.demo.server import HOLDGATE
@@ -36,7 +37,7 @@ def outcomes(output):
 
 @contextmanager
 def demo_at_a_terminal(home):
-    """Gives the process, and a function that reads its screen up to some text."""
+    """Gives the process, a function that reads its screen up to some text, and its keyboard."""
     ours, theirs = pty.openpty()
     environment = clean_environment(home, TERM="dumb")
     process = subprocess.Popen([*HOLDGATE, "demo"], env=environment, cwd=home, stdin=theirs, stdout=theirs)
@@ -49,7 +50,7 @@ def demo_at_a_terminal(home):
         return screen.decode()
 
     try:
-        yield process, read_until
+        yield process, read_until, ours
     finally:
         process.terminate()
         process.wait()
@@ -60,21 +61,25 @@ def test_with_no_terminal_it_shows_all_three_outcomes_and_leaves_nothing(log, tm
     done = run(tmp_path, *HOLDGATE, "demo", *(["--kafka", log] if log else []))
     assert done.returncode == 0, done.stderr
     assert outcomes(done.stdout) == ["allowed", "approved", "rejected"]
+    assert "/#/sign-in?code=" in done.stdout
     assert files_in(tmp_path) == []
 
 
 def test_at_a_terminal_it_waits_for_the_command_that_it_prints(tmp_path):
-    with demo_at_a_terminal(tmp_path) as (process, read_until):
+    with demo_at_a_terminal(tmp_path) as (process, read_until, keyboard):
         screen = read_until("Waiting")
         command = re.search(r".* approvals approve .*", screen)[0].replace(" approve ", " deny ")
         decided = run(tmp_path, *shlex.split(command))
         assert decided.returncode == 0, decided.stderr
-        assert outcomes(screen + read_until("holdgate up")) == ["allowed", "denied", "rejected"]
+        assert outcomes(screen + read_until("Press Enter")) == ["allowed", "denied", "rejected"]
+        address, code = re.search(r"(http\S+)/#/sign-in\?code=(\S+)", screen).groups()
+        assert httpx.post(f"{address}/auth/link", json={"code": code}, trust_env=False).status_code == 204
+        os.write(keyboard, b"\n")
         assert process.wait() == 0
 
 
 def test_an_interrupt_stops_its_server_and_removes_its_data(tmp_path):
-    with demo_at_a_terminal(tmp_path) as (process, read_until):
+    with demo_at_a_terminal(tmp_path) as (process, read_until, _):
         port = re.search(r"--url http://127.0.0.1:(\d+)", read_until("Waiting"))[1]
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
