@@ -1,6 +1,7 @@
 """The owner of one partition: it decides its commands in batches, appends, and only then replies."""
 
 import asyncio
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ logger = structlog.get_logger()
 TICK_S = 0.1
 _BATCH_BYTES = 512 * 1024
 _BATCH_COMMANDS = 500
+_BATCH_CPU_S = 0.05
+"""Costly calls close a batch early, so that other partitions and requests get their turn."""
 _RECORD_SLACK_BYTES = 32 * 1024
 """Kept free in a record for its envelope, and for what a hold's ending adds to its request."""
 _CLOCK_LEAD_MS = 30_000
@@ -88,6 +91,7 @@ class Decider:
         self._wake = asyncio.Event()
         self._needed = (0, 0)
         self._stopped = False
+        self._pruned_at = 0
         self._writer = Writer(log, partition)
         self._timers = Timers(self.state, 0)
 
@@ -106,9 +110,10 @@ class Decider:
 
     def tick(self) -> None:
         now = self._now()
-        while self._queue and self._queue[0][0] is not _NOBODY and self._queue[0][1].not_after < now:
-            self._queue.popleft()  # bounds the queue while the log is away
-            metrics.COMMANDS_DROPPED.labels("late").inc()
+        if len(self._queue) > _BATCH_COMMANDS and now - self._pruned_at > 1000:  # as while the log is away
+            timely = [each for each in self._queue if each[0] is _NOBODY or each[1].not_after >= now]
+            metrics.COMMANDS_DROPPED.labels("late").inc(len(self._queue) - len(timely))
+            self._queue, self._pruned_at = deque(timely), now
         if not self.trouble and (due := list(self._timers.due(now, self._log.reachable_for() * 1000))):
             self.submit(_NOBODY, due)
 
@@ -199,8 +204,13 @@ class Decider:
     def _decide_batch(self, now: int) -> _Batch:
         """State runs ahead of the log from here until the append wins, and is thrown away if it loses."""
         batch, limit = _Batch(), self._log.max_record_bytes - _RECORD_SLACK_BYTES
+        give_way_at = time.thread_time() + _BATCH_CPU_S
         for _ in range(min(len(self._queue), _BATCH_COMMANDS)):
+            if time.thread_time() > give_way_at:
+                break
             origin, command = self._queue.popleft()
+            if origin is _NOBODY:  # a timer's command is never late, since nobody would repeat it
+                command = command.model_copy(update={"not_after": now})
             if not is_timely(command, now):
                 metrics.COMMANDS_DROPPED.labels("late" if command.not_after < now else "clock").inc()
                 continue

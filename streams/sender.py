@@ -57,7 +57,7 @@ class Sender:
     def ask(self, command: Command) -> asyncio.Future[Reply]:
         """Fails with LogUnavailableError when no reply comes, and then the outcome is unknown.
 
-        After a `pending` reply, the caller must call `outcome`, and in the end `release`.
+        After a `pending` reply, a proxy must call `outcome`, and in the end `release`.
         """
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         if tracing.tracer:
@@ -107,11 +107,12 @@ class Sender:
         for reply in replies:
             if asked := self._asked.pop(reply.id, None):
                 metrics.DECISION_SECONDS.observe(time.perf_counter() - asked.started)
+                leased = reply.status == "pending" and not getattr(asked.command, "presence", None)
                 if asked.reply.done():  # its caller has left
-                    if reply.status == "pending":
+                    if leased:
                         self._abandon(asked.command.org, reply.id, "the agent is gone")
                     continue
-                if reply.status == "pending":
+                if leased:
                     outcome = asyncio.get_running_loop().create_future()
                     self._watched[reply.id] = _Watched(asked.command.org, reply.deadline, outcome)
                 asked.reply.set_result(reply)

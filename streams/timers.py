@@ -11,7 +11,7 @@ from holdgate.schemas.commands import Abandon, Checkpoint, Command, Expire, Judg
 LEASE_MS = 15_000
 CHECKPOINT_MS = 60_000
 _SCAN_MS = 1000
-_PATIENCE_MS = 60_000
+_STALL_MS = 2000
 
 
 @dataclass(slots=True)
@@ -26,7 +26,7 @@ class Timers:
         """Every hold starts with a whole lease, so that its proxy has time to find the new owner."""
         self._leases: dict[str, _Lease] = {}
         self._deadlines: list[tuple[int, str, str]] = []
-        self._scanned_at = self._signed_at = now
+        self._scanned_at = self._signed_at = self._asked_at = self._awake_since = now
         self._state = state
         for org in state.orgs.values():
             for hold in org.holds.values():
@@ -50,8 +50,10 @@ class Timers:
         return lease.reply_to if lease else ""
 
     def due(self, now: int, log_reachable_ms: float) -> Iterator[Command]:
-        """No lease lapses over a time in which the log could not have carried its renewal."""
-        not_after = now + _PATIENCE_MS
+        """No lease lapses over a time in which the log, or this process, could not have carried its renewal."""
+        if now - self._asked_at > _STALL_MS:
+            self._awake_since = now
+        self._asked_at, not_after = now, now
         while self._deadlines and self._deadlines[0][0] <= now:
             _, name, id = heapq.heappop(self._deadlines)
             if (hold := self._state.org(name).holds.get(id)) is None:
@@ -67,7 +69,7 @@ class Timers:
             for name, org in self._state.orgs.items():
                 if org.signed_length < org.chain_length:
                     yield Checkpoint(id="", org=name, not_after=not_after)
-        if now - self._scanned_at < _SCAN_MS or log_reachable_ms < LEASE_MS:
+        if now - self._scanned_at < _SCAN_MS or min(log_reachable_ms, now - self._awake_since) < LEASE_MS:
             return
         self._scanned_at = now
         for id, lease in self._leases.items():

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from holdgate.engine.policy.conditions import Facts
-from holdgate.engine.policy.floors import floor_outcome
+from holdgate.engine.policy.floors import TOO_MUCH_SHELL, floor_outcome, has_too_much_shell
 from holdgate.engine.policy.outcomes import NO_RULE, Outcome, Step, failure
 from holdgate.engine.policy.plugins import PluginFactory, PluginInspector
 from holdgate.engine.policy.rules import RuleInspector, Subject
@@ -100,6 +100,12 @@ class Policy:
 
     def evaluate(self, calls: Sequence[Call], agent: Agent, cwd: str = "") -> Evaluation:
         """Never raises. Among equally severe outcomes, the earliest inspector gives the reason."""
+        if (
+            (len(calls) > 1 or (calls and len(calls[0].readings) > 1))
+            and self.versions
+            and has_too_much_shell(calls)
+        ):
+            return self._all_rejected(calls, TOO_MUCH_SHELL)
         rulings = []
         assessments = []
         redactions = []
@@ -138,6 +144,13 @@ class Policy:
             matched,
             assessments,
         )
+
+    def _all_rejected(self, calls: Sequence[Call], why: Outcome) -> Evaluation:
+        named = [(call.readings[0].name[:MAX_TOOL_NAME], call.executed_by) for call in calls]
+        rulings = [
+            _ruling(name, name, executed_by, why, self._last_version, ()) for name, executed_by in named
+        ]
+        return Evaluation("reject", why.reason, rulings, [], 1, None, [], set(), [])
 
     def explain(self, call: Call, agent: Agent) -> list[Explanation]:
         """Lists every inspector, even those that a reject would have stopped."""

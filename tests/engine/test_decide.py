@@ -122,3 +122,9 @@ def test_a_lock_binds_only_narrower_scopes(engine):
     engine.directory.check_unlocked(ORG)
     with pytest.raises(LockedError, match=r"lock of org acme \(version 2\)"):
         engine.directory.check_unlocked(AGENT)
+
+
+@pytest.mark.parametrize(("count", "status"), [(40, "allowed"), (50, "rejected")])
+def test_the_shell_text_of_one_response_is_bounded(engine, count, status):
+    reply = engine.inspect(*[call("Bash", command="echo " + "x" * 3000)] * count)
+    assert (reply.status, "over the limit" in reply.detail) == (status, status == "rejected")

@@ -126,3 +126,13 @@ async def test_a_lock_racing_a_write_is_checked_again_on_losing(cluster):
     (result,) = await asyncio.gather(cluster.control.write("adam", plan), return_exceptions=True)
     assert isinstance(result, LockedError)
     assert len(cluster.control.directory.history[org]) == 1
+
+
+async def test_an_expiry_that_waited_out_a_long_outage_still_takes_effect(cluster):
+    decider = await cluster.decider()
+    held = await cluster.ask(decider, await cluster.inspection(LARGE, timeout_ms=1000))
+    cluster.log.clock_lead_ms = lambda now: 0
+    cluster.skew = 2000
+    decider.tick()
+    cluster.skew = 200_000
+    await until(lambda: cluster.replies[held.id].status == "expired")
