@@ -1,6 +1,8 @@
 """An approval as the API shows it."""
 
+import json
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 import jiter
@@ -122,13 +124,18 @@ def _shown_call(ruling: Ruling, call: Call | None) -> ShownCall:
     )
 
 
+def _unrounded(number: str) -> None:
+    if Decimal(repr(float(number))) != Decimal(number):
+        raise ValueError("it would be shown as another number")
+
+
 def _shown_reading(reading: Reading) -> ShownReading:
     parsed: Any = reading.arguments
     if not reading.freeform:
         try:  # text with a repeated key stays text, or the operator would see only one of its values
-            parsed = jiter.from_json(
-                (parsed or "{}").encode(), allow_inf_nan=False, catch_duplicate_keys=True
-            )
-        except ValueError:
+            text = (parsed or "{}").encode()
+            parsed = jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
+            json.loads(text, parse_float=_unrounded, parse_int=str)
+        except (ValueError, ArithmeticError):
             parsed = reading.arguments
     return ShownReading(tool=reading.name, arguments=parsed, arguments_text=reading.arguments)

@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import suppress
 
-import aiohttp
 import structlog
 
 from holdgate.engine.policybook import UnusablePolicyError
@@ -13,10 +12,11 @@ from holdgate.proxy.delivery import RELEASING, Delivery
 from holdgate.proxy.exchange import AgentGoneError, Attendance, Exchange, Message, Receive, Send
 from holdgate.proxy.holds import Hold, Holds, fingerprint
 from holdgate.proxy.inspection import Inspection
-from holdgate.proxy.problems import RefusalError, unreadable
+from holdgate.proxy.problems import RefusalError
 from holdgate.proxy.quota import Quota
+from holdgate.proxy.relay import Copy, relay
 from holdgate.proxy.routes import Route, route_of
-from holdgate.proxy.upstream import Buffered, Upstream, returned_headers
+from holdgate.proxy.upstream import Upstream
 from holdgate.schemas.calls import WireFormat
 from holdgate.schemas.commands import Refuse
 from holdgate.schemas.problems import Problem
@@ -82,7 +82,7 @@ class Proxy:
 
     async def _serve(self, exchange: Exchange, id: str) -> None:
         caller = identify(exchange, self._control)
-        agent, governed, source = caller.agent, True, "route"
+        agent, governed, enforced, source = caller.agent, True, True, "route"
         try:
             try:
                 policy = self._control.policies.in_force(agent)
@@ -97,17 +97,20 @@ class Proxy:
                 await asyncio.sleep(_FLOOD_PAUSE_S)
                 raise RefusalError(429, limit, "over_quota")
             try:
-                if not (enforced and route.wire_format):
-                    await self._relay(exchange, id, caller, route, governed, enforced)
+                if not (governed and route.wire_format):
+                    await relay(self._upstream, exchange, caller, route, enforced, None)
+                    return
+                if not enforced:
+                    await self._shadow(exchange, id, caller, route, route.wire_format)
                     return
                 hold = await self._gate(exchange, id, caller, route, route.wire_format)
             finally:
                 self._quota.give_back(agent.org)
             if hold:
-                await self._delivery.after_hold(exchange, route.wire_format, agent.org, hold)
+                await self._delivery.after_hold(exchange, route.wire_format, caller, hold)
         except RefusalError as refusal:
             if governed and refusal.fault:
-                refusal.id = self._record(agent, source, refusal, observed=exchange.started)
+                refusal.id = self._record(agent, source, refusal, observed=exchange.started and not enforced)
             raise
 
     def _check_route(self, exchange: Exchange, caller: Caller, route: Route, enforced: bool) -> None:
@@ -152,39 +155,17 @@ class Proxy:
             await self._delivery.refuse(exchange, wire_format, agent.org, reply)
         return None
 
-    async def _relay(
-        self, exchange: Exchange, id: str, caller: Caller, route: Route, governed: bool, enforced: bool
+    async def _shadow(
+        self, exchange: Exchange, id: str, caller: Caller, route: Route, wire_format: WireFormat
     ) -> None:
-        """Streams both ways as bytes arrive. For an agent in shadow, the calls are recorded afterwards."""
-        first = await exchange.chunk()
-        body = first if exchange.request_read else exchange.rest(first)
-        shadowed = route.wire_format if governed else None
-        seen: list[bytes] = []
-        size = 0
-        with Attendance(exchange):
-            async with await self._upstream.open(exchange, caller, route, body, inspected=False) as response:
-                if enforced and 300 <= response.status < 400:
-                    raise unreadable(
-                        f"the provider answered with a redirect ({response.status}), which is not followed"
-                    )
-                headers, content = returned_headers(response, buffered=False), response.content
-                await exchange.start(response.status, headers)
-                more = True
-                while more:
-                    try:
-                        chunk = await content.readany()
-                    except (aiohttp.ClientError, OSError):
-                        raise unreadable("the provider's response was cut off before its end") from None
-                    if shadowed and (size := size + len(chunk)) <= self._config.max_body:
-                        seen.append(chunk)
-                    more = not content.at_eof()
-                    await exchange.write(chunk, more)
-        if shadowed:
-            if size > self._config.max_body:
-                raise unreadable(f"the response was too large to record: over {self._config.max_body} bytes")
-            whole = Buffered(response.status, headers, b"".join(seen))
-            if command := await self._inspection.command(id, caller.agent, shadowed, whole, 0, observed=True):
-                self._sender.tell(command)
+        """Records the calls in whatever was sent, even if the stream broke off or the agent left early."""
+        copy = Copy(self._config.max_body)
+        with suppress(AgentGoneError):
+            await relay(self._upstream, exchange, caller, route, False, copy)
+        if (sent := copy.response()) and (
+            command := await self._inspection.command(id, caller.agent, wire_format, sent, 0, observed=True)
+        ):
+            self._sender.tell(command)
 
     def _record(self, agent: Agent, source: str, refusal: RefusalError, observed: bool) -> str:
         """Returns the id of the audit row. A flood's refusals share one row a second, to spare the log."""

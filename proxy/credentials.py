@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from holdgate.engine.directory import AccessKey
 from holdgate.proxy.exchange import Exchange
 from holdgate.proxy.problems import RefusalError
 from holdgate.schemas.verdicts import Agent
@@ -16,6 +17,7 @@ _PREFIX = PREFIX.encode()
 
 class Caller(NamedTuple):
     agent: Agent
+    key: AccessKey
     secret: bytes
     own_credential: bool
     """The agent brought a provider credential, and the server's key stays out of it."""
@@ -44,4 +46,6 @@ def identify(exchange: Exchange, control: Control) -> Caller:
         )
     if exchange.query and secret.decode("latin-1") in exchange.query:
         raise RefusalError(400, "the Holdgate key is in the query, which would go to the provider")
-    return Caller(key.agent, secret, own_credential=beside is not None and bool(credentials) and not ours)
+    return Caller(
+        key.agent, key, secret, own_credential=beside is not None and bool(credentials) and not ours
+    )

@@ -4,13 +4,15 @@ import asyncio
 
 from holdgate.proxy import keepalive
 from holdgate.proxy.config import ProxyConfig
+from holdgate.proxy.credentials import Caller
 from holdgate.proxy.exchange import Exchange
 from holdgate.proxy.holds import Hold, Holds
 from holdgate.proxy.inspection import Inspection
-from holdgate.proxy.problems import problem_for
+from holdgate.proxy.problems import RefusalError, problem_for
 from holdgate.proxy.upstream import Buffered
 from holdgate.schemas.calls import WireFormat
 from holdgate.schemas.commands import Reply
+from holdgate.streams.clock import now_ms
 from holdgate.streams.sealing import Keyring
 
 RELEASING = frozenset(("allowed", "approved", "redacted"))
@@ -42,7 +44,9 @@ class Delivery:
         else:
             await exchange.refuse(problem)
 
-    async def after_hold(self, exchange: Exchange, wire_format: WireFormat, org: str, hold: Hold) -> None:
+    async def after_hold(
+        self, exchange: Exchange, wire_format: WireFormat, caller: Caller, hold: Hold
+    ) -> None:
         parked = False
         try:
             if not await self._wait(exchange, wire_format, hold):
@@ -50,13 +54,15 @@ class Delivery:
                 parked = True
                 return
             reply = hold.outcome.result()
+            if refusal := caller.key.refusal(now_ms()):  # revoked while it waited
+                raise RefusalError(401, refusal, "not_allowed")
             if reply.status in RELEASING:
                 await self.release(exchange, wire_format, reply, await self._holds.response(hold))
                 return
             if reply.status == "expired":  # some clients resend after any 504
                 self._holds.close(hold)
                 self._holds.park(hold)
-            await self.refuse(exchange, wire_format, org, reply)
+            await self.refuse(exchange, wire_format, caller.agent.org, reply)
         finally:
             if not parked:
                 self._holds.close(hold)

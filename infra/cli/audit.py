@@ -182,10 +182,11 @@ def rebuild(*, client: Client = LOCAL) -> None:
 
 
 @app.command
-def grant_sql(*, org: str, database: str = "holdgate") -> None:
+def grant_sql(*, org: str, database: str = "holdgate", client: Client = LOCAL) -> None:
     """Print the role and row policies that let one org's auditors query a ClickHouse server."""
     from holdgate.streams.clickhouse.schema import tenant_sql
 
     if not (org.strip() and org.isprintable()):
         raise UserError("--org must be an org's name")
-    print(tenant_sql(database, org), end="")
+    if not client.printed({"sql": (sql := tenant_sql(database, org))}):
+        print(sql, end="")

@@ -3,6 +3,9 @@
 import json
 import sys
 from collections.abc import Iterator
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from holdgate.infra.cli.output import print_json
 from holdgate.schemas.calls import Reading
@@ -10,7 +13,9 @@ from holdgate.schemas.calls import Reading
 _MAX_LINE_BYTES = 16 << 20
 
 
-def classify() -> None:
+def classify(
+    *, json_lines: Annotated[bool, Parameter(name="--json", show=False, negative="")] = True
+) -> None:
     """Label shell commands as read, ask or floor. Needs no server, and runs nothing.
 
     Reads one JSON object a line on standard input, with "command" and optionally "cwd".

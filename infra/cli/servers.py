@@ -37,7 +37,7 @@ def serve(
 
 def init(
     *,
-    settings: StorageSettings = _DEFAULTS,
+    settings: Settings = _DEFAULTS,
     print_only: Annotated[bool, Parameter(name="--print", negative="")] = False,
 ) -> None:
     """Make the topics, the master key and the admin token. Safe to repeat.

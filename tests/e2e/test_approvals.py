@@ -8,7 +8,7 @@ import pytest
 from holdgate.infra.demo.responses import ToolCall
 from tests.support.feed import feed
 from tests.support.org import LARGE, PAYMENTS, SMALL
-from tests.support.provider import CHAT
+from tests.support.provider import CHAT, Reply
 from tests.support.waiting import eventually, in_background
 
 
@@ -97,3 +97,23 @@ def test_bad_requests_are_refused_and_decide_nothing(gate, org):
     gate.api("POST", "/approvals/no-such-id/approve", org.operator, expect=404)
     org.decide(approval, "deny")
     assert waiting.result().status_code == 403
+
+
+def test_a_key_that_is_revoked_while_it_waits_gets_nothing(gate, org):
+    key = gate.new_key("agent", org.name, "doomed")
+    gate.settle()
+    approval, answer = org.hold(lambda: org.call(LARGE, key=key["key"]))
+    gate.api("DELETE", f"/keys/{key['id']}", expect=200)
+    gate.settle()
+    org.decide(approval, "approve")
+    assert (answer.result().status_code, answer.result().json()["detail"]) == (
+        401,
+        "this key has been revoked",
+    )
+
+
+def test_a_number_that_would_be_rounded_is_shown_as_it_was_written(org):
+    body = CHAT.reply(LARGE).body.replace(b"5000", b"1000.00000000000000001")
+    approval, _ = org.hold(lambda: org.send(Reply(body)))
+    assert "1000.00000000000000001" in approval["calls"][0]["arguments"]
+    assert org.approvals(status="") == [approval]

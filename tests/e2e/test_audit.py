@@ -3,6 +3,7 @@ import io
 import json
 from itertools import pairwise
 
+import httpx
 import pytest
 
 from holdgate.engine.audit import row_hash
@@ -13,7 +14,7 @@ from holdgate.streams.exports import from_record
 from holdgate.streams.signing import signature_check
 from tests.support.gate import Gate
 from tests.support.org import FORBIDDEN, PAYMENTS, SMALL, bearer, policy_of
-from tests.support.provider import CHAT, Reply
+from tests.support.provider import CHAT, Reply, Shape
 from tests.support.waiting import eventually
 
 MARKER = "m4rk3r-never-for-auditors"
@@ -207,3 +208,13 @@ def test_calls_are_decided_while_clickhouse_is_down_and_audited_later(provider):
 def test_a_projector_of_its_own_needs_a_server(embedded_gate):
     refused = embedded_gate.cli("serve", "projector", "--kafka", "127.0.0.1:1", token=False, succeeds=False)
     assert "--clickhouse" in refused.stderr
+
+
+def test_a_shadowed_stream_that_breaks_off_still_has_its_calls_recorded(embedded_gate):
+    org, shape = embedded_gate.new_org(policy_of(default="reject", mode="shadow")), Shape("chat", True)
+    reply = shape.reply(SMALL)
+    reply.cuts, reply.break_at = [], reply.body.index(b"data: [DONE]")
+    with pytest.raises(httpx.RemoteProtocolError):
+        org.send(reply, shape)
+    (row,) = org.audit(1)
+    assert (row["tool"], row["outcome"], row["shadow"][0]["verdict"]) == (SMALL.name, "allowed", "reject")
