@@ -11,7 +11,8 @@ from io import BytesIO
 from types import NoneType, UnionType
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
-from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro import parse_schema, schemaless_reader
+from fastavro._write import write_data  # type: ignore[attr-defined]  # `schemaless_writer` adds 14 µs a call
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
@@ -45,25 +46,21 @@ class Codec(Generic[Header, Item]):
         self.schema = _record(name, {"header": header_schema, "items": item_schema})
         self._schemas = {version: parse_schema(self.schema)}
         self._header_schema = parse_schema(_derive(header, set()))
-        defined = set()
-        self._item_schema = parse_schema(_record("Item", {"item": [_derive(i, defined) for i in items]}))
+        # Each starts with a count of one and its branch of the union, which are both zigzag numbers.
+        self._item_schemas: dict[type[Item], tuple[bytes, Any]] = {
+            item: (bytes([2, 2 * branch]), parse_schema(_derive(item, set())))
+            for branch, item in enumerate(items)
+        }
         self._read_header, self._read_items = reader_of(header), array_of(union_of(items))
 
     def encode_item(self, item: Item) -> bytes:
         """One item as an array block of its own, so that a batch can be closed by size."""
-        out = BytesIO()
-        out.write(b"\x02")
-        # Naming the union's branch is five times as fast as letting fastavro find it.
-        schemaless_writer(out, self._item_schema, {"item": (type(item).__name__, item.model_dump())})
-        return out.getvalue()
+        return _written(item, *self._item_schemas[type(item)])
 
     def join(self, header: Header, encoded_items: Iterable[bytes]) -> bytes:
-        out = BytesIO()
-        out.write(bytes([self.version]))
-        schemaless_writer(out, self._header_schema, header.model_dump())
-        out.writelines(encoded_items)
-        out.write(b"\x00")
-        return out.getvalue()
+        return b"".join(
+            [_written(header, bytes([self.version]), self._header_schema), *encoded_items, b"\x00"]
+        )
 
     def encode(self, header: Header, items: Iterable[Item]) -> bytes:
         return self.join(header, map(self.encode_item, items))
@@ -107,6 +104,12 @@ class Codec(Generic[Header, Item]):
         return json.loads(file.read_bytes())
 
 
+def _written(shape: Shape, prefix: bytes, schema: Any) -> bytes:
+    out = bytearray(prefix)
+    write_data(out, shape.__pydantic_serializer__.to_python(shape), schema, schema["__named_schemas"], "", {})
+    return bytes(out)
+
+
 def _record(name: str, fields: dict[str, Any]) -> dict[str, Any]:
     return {"type": "record", "name": name, "fields": [{"name": k, "type": v} for k, v in fields.items()]}
 
@@ -129,5 +132,5 @@ def _derive(annotation: Any, defined: set[str]) -> Any:
     schema = _record(model.__name__, {name: _derive(f.annotation, defined) for name, f in fields.items()})
     for avro_field, field in zip(schema["fields"], fields.values(), strict=True):
         if not field.is_required():
-            avro_field["default"] = to_jsonable_python(field.default)
+            avro_field["default"] = to_jsonable_python(field.get_default(call_default_factory=True))
     return schema

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from holdgate.schemas.codec import Codec, NoHeader
 from holdgate.schemas.events import Fault
 from holdgate.schemas.grants import GrantWish
@@ -122,7 +124,7 @@ class Reply(Shape):
     deadline: int = 0
     """Set for a request that is held, or was."""
     note: bytes = b""
-    redactions: list[Redaction] = []
+    redactions: list[Redaction] = Field(default_factory=list)
 
 
 COMMANDS: Codec[Origin, Command] = Codec(

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from holdgate.schemas.codec import Codec
 from holdgate.schemas.grants import Ask, Grant, GrantUse
 from holdgate.schemas.judge import JudgeNote, JudgeTask
@@ -47,10 +49,10 @@ class Terms(Shape):
     leased: bool = True
     """A proxy holds the response, and the hold is abandoned once that proxy stops asking."""
     quorum: int = 1
-    redactions: list[Redaction] = []
-    judge_tasks: list[JudgeTask] = []
+    redactions: list[Redaction] = Field(default_factory=list)
+    judge_tasks: list[JudgeTask] = Field(default_factory=list)
     judge_deadline: int = 0
-    asks: list[Ask] = []
+    asks: list[Ask] = Field(default_factory=list)
     """What a grant would cover. Empty where there can be none."""
 
 
@@ -87,15 +89,15 @@ class Decided(Final):
 
     sealed: bytes
     fault: Fault = ""
-    redactions: list[Redaction] = []
-    grant_uses: list[GrantUse] = []
+    redactions: list[Redaction] = Field(default_factory=list)
+    grant_uses: list[GrantUse] = Field(default_factory=list)
 
 
 class Held(Event):
     request: Request
     terms: Terms
     sealed: bytes
-    notes: list[JudgeNote] = []
+    notes: list[JudgeNote] = Field(default_factory=list)
 
 
 class Judged(Event):
@@ -111,8 +113,8 @@ class Ended(Final):
 
     terms: Terms
     note: bytes = b""
-    notes: list[JudgeNote] = []
-    approvers: list[str] = []
+    notes: list[JudgeNote] = Field(default_factory=list)
+    approvers: list[str] = Field(default_factory=list)
     grant: Grant | None = None
     """Made by this approval."""
 

@@ -32,7 +32,7 @@ logger = structlog.get_logger()
 TICK_S = 0.1
 _BATCH_BYTES = 512 * 1024
 _BATCH_COMMANDS = 500
-_BATCH_CPU_S = 0.05
+_BATCH_S = 0.05
 """Costly calls close a batch early, so that other partitions and requests get their turn."""
 _RECORD_SLACK_BYTES = 32 * 1024
 """Kept free in a record for its envelope, and for what a hold's ending adds to its request."""
@@ -204,9 +204,9 @@ class Decider:
     def _decide_batch(self, now: int) -> _Batch:
         """State runs ahead of the log from here until the append wins, and is thrown away if it loses."""
         batch, limit = _Batch(), self._log.max_record_bytes - _RECORD_SLACK_BYTES
-        give_way_at = time.thread_time() + _BATCH_CPU_S
+        give_way_at = time.perf_counter() + _BATCH_S
         for _ in range(min(len(self._queue), _BATCH_COMMANDS)):
-            if time.thread_time() > give_way_at:
+            if time.perf_counter() > give_way_at:
                 break
             origin, command = self._queue.popleft()
             if origin is _NOBODY:  # a timer's command is never late, since nobody would repeat it
