@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: simulate setup demo demo-kafka kafka lint test test-pi bench constraints
+.PHONY: simulate setup demo demo-kafka kafka lint test test-pi bench bench-all constraints
 
 setup: .venv/.installed
 
@@ -37,8 +37,17 @@ test-pi: setup
 simulate: setup
 	HOLDGATE_SEEDS=1000 $(BIN)/pytest -q -n 2 tests/simulation
 
-bench: setup
-	$(BIN)/python -m tests.bench.proxy
+bench: setup build/peer/bin/litellm
+	$(BIN)/python -m tests.bench.compare
+
+bench-all: bench
+	for name in decisions holds scaling flood audit replay classify hook; do \
+		$(BIN)/python -m tests.bench.$$name || exit; \
+	done
+
+build/peer/bin/litellm:
+	$(PYTHON) -m venv build/peer
+	build/peer/bin/python -m pip install --quiet 'litellm[proxy]==1.108.22'
 
 # Pins whatever pyproject.toml resolves to today.
 constraints:

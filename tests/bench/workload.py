@@ -1,0 +1,89 @@
+"""What the benchmarks ask for: the policy, and the model's replies."""
+
+import json
+import random
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from holdgate.infra.demo.responses import ToolCall, build_request, build_response
+from tests.support.org import FORBIDDEN, LARGE, PAYMENTS, SMALL, policy_of
+
+MODEL = "gpt-4o"
+CHUNKS = 200
+_PROMPT = re.compile(rb"bench:(\w+):([01]):(\d+)")
+_WORDS = (
+    "invoice",
+    "refund",
+    "the",
+    "customer",
+    "will",
+    "be",
+    "paid",
+    "today",
+    "and",
+    "account",
+    "is",
+    "due",
+)
+
+
+class Reply(NamedTuple):
+    """A Chat Completions response with one call: 1 KB of JSON, or a stream of 200 chunks."""
+
+    kind: str
+    stream: bool = False
+    number: int = 0
+    """Tells one `held` reply from another, and is the size of a `sized` one's arguments."""
+
+    @classmethod
+    def asked_for(cls, request):
+        found = _PROMPT.search(request)
+        return found and cls(found[1].decode(), found[2] == b"1", int(found[3]))
+
+    def request(self):
+        prompt = f"bench:{self.kind}:{self.stream:d}:{self.number}"
+        return json.dumps(build_request("chat", prompt, self.stream) | {"model": MODEL}).encode()
+
+    def call(self):
+        match self.kind:
+            case "held":
+                return ToolCall(LARGE.name, LARGE.arguments | {"customer": f"held-{self.number}"})
+            case "sized":
+                return ToolCall(SMALL.name, SMALL.arguments | {"memo": _prose(self.number)})
+        return {"allowed": SMALL, "forbidden": FORBIDDEN}[self.kind]
+
+    def body(self):
+        return _body(self)
+
+
+JSON, STREAM = Reply("allowed"), Reply("allowed", stream=True)
+
+
+@lru_cache(64)
+def _body(reply):
+    calls = [reply.call()]
+    empty = build_response("chat", calls, reply.stream, text="")
+    # A stream's text is cut into chunks of 16 characters.
+    room = 16 * (CHUNKS - empty.count(b"data: {")) if reply.stream else 1024 - len(empty)
+    return build_response("chat", calls, reply.stream, text=_prose(max(room, 0)))
+
+
+@lru_cache(64)
+def _prose(length):
+    """Varied, since LiteLLM stops a stream that repeats itself."""
+    return " ".join(random.Random(1).choices(_WORDS, k=length // 3 + 1))[:length]
+
+
+def policy(rules=100):
+    """The demo's two rules come last. A fifth of the rest name the allowed call's tool, and test its arguments."""
+    last = PAYMENTS["inspectors"][0]["rules"]
+    return policy_of(*map(_unmatched_rule, range(rules - len(last))), *last)
+
+
+def _unmatched_rule(number):
+    if number % 10 == 0:
+        return {"tool": SMALL.name, "when": f"args.customer == 'blocked-{number}'", "verdict": "reject"}
+    if number % 10 == 5:
+        return {"tool": SMALL.name, "arg_gt": {"amount": 1_000_000 + number}, "verdict": "reject"}
+    return {"tool": f"service{number}_*" if number % 2 else f"tool_{number}", "verdict": "escalate"}
