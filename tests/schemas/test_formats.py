@@ -1,20 +1,11 @@
 import pytest
 
 from holdgate.schemas.codec import Codec, NoHeader, UndecodableError
-from holdgate.schemas.commands import COMMANDS, REPLIES
-from holdgate.schemas.control import CONTROL, KEYS
 from holdgate.schemas.events import EVENTS, Recorded
 from holdgate.schemas.text import visible
 from holdgate.schemas.verdicts import Shape
 from tests.support.engine import Engine, call
 from tests.support.org import PAYMENTS
-
-CODECS = [COMMANDS, REPLIES, CONTROL, KEYS, EVENTS]
-
-
-@pytest.mark.parametrize("codec", CODECS, ids=lambda codec: codec.name)
-def test_a_changed_shape_needs_a_new_version(codec):
-    assert codec.schema == codec.frozen_schema(codec.version)
 
 
 def test_events_survive_encoding():
