@@ -165,7 +165,9 @@ class Client:
             return local.data_dir / data_dir.ADMIN_TOKEN
         if self.url:
             raise UserError(f"no key for {self.url}: give --token-file or HOLDGATE_TOKEN")
-        raise UserError("no local Holdgate is running: start `holdgate up`, or give --url and --token-file")
+        raise UnreachableError(
+            "no local Holdgate is running: start `holdgate up`, or give --url and --token-file"
+        )
 
     def _connection(self, address: str) -> HTTPConnection:
         parts = urlsplit(address)
