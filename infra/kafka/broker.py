@@ -7,7 +7,7 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +44,7 @@ class Broker:
         node_id: int = 1,
         properties: Mapping[str, str] | None = None,
         quick_start: bool = True,
+        format_options: Sequence[str] = (),
     ):
         self.port = port or free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
@@ -68,6 +69,7 @@ class Broker:
             **(properties or {}),
         }
         self._jvm_flags = [*_JVM_FLAGS, _QUICK_START_FLAG] if quick_start else _JVM_FLAGS
+        self._format_options = format_options
         self._log = self.directory / "broker.log"
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -95,7 +97,7 @@ class Broker:
         settings.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.directory / "data").exists():
             formatting = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", settings.name]
-            run_step("format Kafka's storage", [*java, *formatting], self.directory)
+            run_step("format Kafka's storage", [*java, *formatting, *self._format_options], self.directory)
         with self._log.open("ab") as log:
             # In its own session, so that Ctrl-C reaches its clients first and they can stop cleanly.
             self._process = subprocess.Popen(

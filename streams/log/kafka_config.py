@@ -56,18 +56,41 @@ class KafkaConfig:
 
     async def why_unreachable(self) -> str:
         """aiokafka says the same of a dead broker, a bad certificate and a wrong password."""
-        address = self.addresses()[0]
-        host, _, port = address.rpartition(":")
+        return "; ".join(await asyncio.gather(*map(self._diagnose, self.addresses())))
+
+    async def _diagnose(self, address: str) -> str:
+        context = self.ssl_context()
         try:
-            async with asyncio.timeout(3):
-                _, writer = await asyncio.open_connection(host.strip("[]"), int(port), ssl=self.ssl_context())
-            writer.close()
+            await _connect(address, context)
         except ssl.SSLCertVerificationError as error:
-            return f"the certificate of Kafka at {address} is not trusted: {error.verify_message}"
+            return (
+                f"the certificate of Kafka at {address} is not trusted: {error.verify_message}. "
+                "See --kafka-ca-cert"
+            )
         except (ssl.SSLError, ConnectionResetError):
             return f"the TLS handshake with Kafka at {address} failed: is that a TLS listener?"
         except OSError as error:
             return f"cannot reach Kafka at {address}: {error.strerror or 'no answer'}"
+        if not context and await _speaks_tls(address):
+            return f"Kafka at {address} expects TLS: add --kafka-tls or --kafka-ca-cert"
         if self.sasl_mechanism:
-            return f"Kafka at {address} refused the {self.sasl_mechanism} user name or password"
+            return (
+                f"Kafka at {address} refused the {self.sasl_mechanism} user name or password, "
+                "or does not offer that mechanism"
+            )
         return f"Kafka at {address} accepts a connection but does not answer: does it need TLS or SASL?"
+
+
+async def _connect(address: str, context: ssl.SSLContext | None) -> None:
+    host, _, port = address.rpartition(":")
+    async with asyncio.timeout(3):
+        _, writer = await asyncio.open_connection(host.strip("[]"), int(port), ssl=context)
+    writer.close()
+
+
+async def _speaks_tls(address: str) -> bool:
+    try:
+        await _connect(address, ssl.create_default_context())
+    except OSError as error:
+        return isinstance(error, ssl.SSLCertVerificationError)
+    return True
