@@ -13,6 +13,7 @@ from holdgate.infra.cli import (
     audit,
     classify,
     console,
+    doctor,
     grants,
     hook,
     inspect,
@@ -33,7 +34,14 @@ app = App(
     version=lambda: version("holdgate"),
     result_action="return_value",
 )
-for server_command in (servers.up, servers.init, servers.serve, maintenance.backup, maintenance.restore):
+for server_command in (
+    servers.up,
+    servers.init,
+    servers.serve,
+    doctor.doctor,
+    maintenance.backup,
+    maintenance.restore,
+):
     app.command(server_command, config=Env("HOLDGATE_", command=False))
 for command in (servers.demo, console.console, inspect.inspect, classify.classify):
     app.command(command)

@@ -1,0 +1,102 @@
+"""Whether ClickHouse answers, has this release's tables, and keeps up with the log."""
+
+from contextlib import aclosing
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from holdgate.infra import data_dir
+from holdgate.infra.doctor.findings import Finding
+from holdgate.infra.doctor.services import TIMEOUT
+from holdgate.infra.server.audit import server_config
+from holdgate.infra.server.storage import Storage
+from holdgate.infra.settings import Settings
+from holdgate.streams.clickhouse.database import AuditUnavailableError, Database
+from holdgate.streams.clickhouse.schema import migrations
+from holdgate.streams.clock import now_ms
+from holdgate.streams.fold import events_in
+from holdgate.streams.log.chain import Chain, Cursor, verifies
+from holdgate.streams.log.interface import Log
+
+_CHECK = "clickhouse"
+_BEHIND_S = 60
+_PROJECT = "start a projector of this release (`serve projector` or `up`), and read its /readyz"
+
+
+async def check_audit(settings: Settings, storage: Storage | None) -> list[Finding]:
+    if not settings.clickhouse:
+        return [await _check_embedded(settings)]
+    database = Database(server_config(settings.clickhouse))
+    try:
+        return [await check_database(database, storage.log if storage else None)]
+    finally:
+        await database.close()
+
+
+async def check_database(database: Database, log: Log | None) -> Finding:
+    try:
+        applied: set[int] = set()
+        if (await database.query("EXISTS TABLE migrations"))[0][0]:
+            applied = {number for (number,) in await database.query("SELECT number FROM migrations")}
+        known = migrations().keys()
+        if applied - known:
+            return Finding(
+                _CHECK, "failure", f"at migration {max(applied)}, newer than this release", "upgrade"
+            )
+        if known - applied:
+            return Finding(_CHECK, "failure", f"migration {min(known - applied)} is not applied", _PROJECT)
+        if not log:
+            return Finding(_CHECK, "ok", "answers, and is migrated")
+        return _graded("migrated", await _seconds_behind(database, log))
+    except AuditUnavailableError as error:
+        fix = "check --clickhouse and HOLDGATE_CLICKHOUSE_PASSWORD. The first projector makes the database"
+        return Finding(_CHECK, "failure", str(error), fix)
+
+
+async def _seconds_behind(database: Database, log: Log) -> float:
+    """The age of the oldest event that is not yet there."""
+    saved = dict(
+        await database.query(
+            "SELECT source, cursor FROM cursors FINAL "
+            "WHERE generation IN (SELECT id FROM generations ORDER BY started DESC, id LIMIT 1)"
+        )
+    )
+    oldest = now = now_ms()
+    for partition in range(log.partitions):
+        cursor = Cursor.parse(saved.get(f"events/{partition}", str(Cursor())))
+        chain = Chain(
+            "events", partition, cursor if await verifies(log, "events", partition, cursor) else None
+        )
+        async with aclosing(chain.read(log)) as links:
+            if link := await anext(links, None):
+                oldest = min([oldest, *(event.at for event in events_in(chain, link))])
+    return (now - oldest) / 1000
+
+
+async def _check_embedded(settings: Settings) -> Finding:
+    """Only its own process can open the embedded engine, so that process is asked."""
+    running = data_dir.find_endpoint(settings.directory)
+    if not running:
+        return Finding(_CHECK, "ok", "embedded, with no API running here to ask")
+    try:
+        # No credential is sent, and the certificate seldom names the address that the server listens on.
+        async with (
+            aiohttp.ClientSession(timeout=TIMEOUT) as http,
+            http.get(f"{running.url}/metrics", ssl=False) as reply,
+        ):
+            families = {family.name: family for family in text_string_to_metric_families(await reply.text())}
+        current_to = families["holdgate_audit_current_to_seconds"].samples[0].value
+    except (aiohttp.ClientError, TimeoutError, ValueError, KeyError):
+        return Finding(_CHECK, "warning", f"embedded, and {running.url} gives no metrics", "read its log")
+    if not current_to:
+        return Finding(_CHECK, "warning", "embedded, and has not caught up since it started", "read /readyz")
+    return _graded("embedded", max(0, now_ms() / 1000 - current_to))
+
+
+def _graded(state: str, behind_s: float) -> Finding:
+    detail = f"{state}, and {behind_s:,.0f} s behind the log"
+    return (
+        Finding(_CHECK, "warning", detail, _PROJECT)
+        if behind_s > _BEHIND_S
+        else Finding(_CHECK, "ok", detail)
+    )

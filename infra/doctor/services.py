@@ -1,0 +1,80 @@
+"""The model providers and the identity provider."""
+
+import asyncio
+
+import aiohttp
+from yarl import URL
+
+from holdgate.api.errors import ApiError
+from holdgate.api.oidc import IdentityProvider
+from holdgate.infra.doctor.findings import Finding, Status
+from holdgate.infra.errors import UserError
+from holdgate.infra.server.configs import api_config, proxy_config
+from holdgate.infra.settings import Settings
+
+TIMEOUT = aiohttp.ClientTimeout(total=5)
+
+
+async def check_upstreams(settings: Settings) -> list[Finding]:
+    config = proxy_config(settings)
+    anthropic, openai = config.anthropic, config.openai
+    return list(
+        await asyncio.gather(
+            _list_models(
+                "anthropic",
+                f"{anthropic.base_url}/v1/models",
+                {"x-api-key": anthropic.key, "anthropic-version": "2023-06-01"} if anthropic.key else {},
+            ),
+            _list_models(
+                "openai",
+                f"{openai.base_url}/models",
+                {"authorization": f"Bearer {openai.key}"} if openai.key else {},
+            ),
+        )
+    )
+
+
+async def _list_models(name: str, url: str, credentials: dict[str, str]) -> Finding:
+    """The answer's body is never shown, since providers quote a refused key in it."""
+    check, origin = f"{name} upstream", URL(url).origin()
+    flag, variable = f"--{name}-upstream", f"HOLDGATE_{name.upper()}_KEY"
+    grave: Status = "failure" if credentials else "warning"  # with no key, this provider may not be in use
+    try:
+        async with aiohttp.request(
+            "GET", url, headers=credentials, timeout=TIMEOUT, allow_redirects=False
+        ) as reply:
+            status = reply.status
+    except (aiohttp.ClientConnectorError, TimeoutError) as error:
+        cause = str(error) or f"no answer from {origin} within {TIMEOUT.total:g} s"
+        return Finding(check, grave, cause, f"check {flag} and this machine's network")
+    except (aiohttp.ClientError, ValueError) as error:
+        cause = f"the request to {origin} failed ({type(error).__name__})"
+        return Finding(check, grave, cause, f"check {flag} and {variable}")
+    if 200 <= status < 300:
+        return Finding(check, "ok", f"{origin} {'accepts the key' if credentials else 'needs no key'}")
+    if status in (401, 403) and credentials:
+        return Finding(check, "failure", f"{origin} refuses the key ({status})", f"replace {variable}")
+    if status in (401, 403):
+        fix = f"set {variable}, unless agents bring their own or do not use this provider"
+        return Finding(check, "warning", f"{origin} answers, and no key is set for it", fix)
+    detail = f"{origin} answers {status} when asked for its models, so the key is not confirmed"
+    return Finding(
+        check, "warning", detail, f"check that {flag} is the base URL as the provider's SDK takes it"
+    )
+
+
+async def check_identity_provider(settings: Settings) -> list[Finding]:
+    try:
+        config = api_config(settings).sign_in.oidc
+        if not config:
+            return []
+        provider = IdentityProvider(config)
+        if config.client_id:
+            await provider.authorization_url("", "", "", "", fresh=False)
+        else:
+            await provider.verify("", config.audience)
+    except (UserError, ApiError) as error:
+        # A token is refused with 401 only once the discovery document and the keys have been read.
+        if not (isinstance(error, ApiError) and error.status == 401):
+            return [Finding("oidc", "failure", str(error), "check the --oidc-* flags")]
+    return [Finding("oidc", "ok", "the discovery document and the signing keys were read")]

@@ -1,0 +1,97 @@
+"""The embedded log, what control holds, and the master key."""
+
+import shutil
+import stat
+from pathlib import Path
+
+from holdgate.engine.policy import Policy, PolicyError, load_policy
+from holdgate.infra import data_dir
+from holdgate.infra.doctor.findings import Finding, Status
+from holdgate.infra.server.configs import secret
+from holdgate.infra.server.storage import Storage
+from holdgate.infra.settings import MIB, Settings
+from holdgate.streams.control import Control
+from holdgate.streams.master_key import MasterKeyError, read_master_keys
+
+_LOW_DISK = 1024 * MIB
+_MOST_NAMED = 5
+
+
+def check_embedded_log(settings: Settings) -> list[Finding]:
+    folder = settings.directory
+    free = shutil.disk_usage(folder).free
+    detail = f"embedded, in {folder / data_dir.LOG}, with {free // MIB:,} MiB free"
+    running = data_dir.find_endpoint(folder)
+    return [
+        Finding("log", "ok", detail)
+        if free >= _LOW_DISK
+        else Finding("log", "warning", detail, "make room: on a full disk every governed call is refused"),
+        Finding("server", "ok", f"running at {running.url}")
+        if running
+        else Finding("server", "warning", "none is running in this data directory", "start `holdgate up`"),
+    ]
+
+
+def check_policies(control: Control) -> Finding:
+    directory, faults = control.directory, []
+    current = {
+        scope: (versions[-1].version, document)
+        for scope, versions in directory.history.items()
+        if (document := versions[-1].written.document) is not None
+    }
+    for scope, (version, document) in current.items():
+        try:
+            Policy([(version, load_policy(document))], control.policies.plugins)
+        except PolicyError as error:
+            faults.append(f"{scope} (version {version}): {error}")
+    if faults:
+        detail = f"unusable here, so their agents get 503: {_first_few(faults)}"
+        return Finding(
+            "policies", "failure", detail, "install any plug-in named, or apply a policy that compiles"
+        )
+    if not current:
+        return Finding(
+            "policies", "warning", "none is stored, so nothing is governed", "see `holdgate policy`"
+        )
+    return Finding(
+        "policies", "ok", f"{len(current)} stored, and all compile; control is at {directory.position}"
+    )
+
+
+def check_judge(control: Control) -> Finding:
+    """The judge itself is not asked, since it charges for each question."""
+    orgs = sorted(org for org, judge in control.directory.judge.items() if judge.mode != "off")
+    if not orgs:
+        return Finding("judge", "ok", "off in every org")
+    if secret("JUDGE_KEY"):
+        return Finding("judge", "ok", f"on in {_first_few(orgs)}, and its key is set")
+    detail = f"on in {_first_few(orgs)}, with no key"
+    return Finding(
+        "judge", "warning", detail, "give the workers HOLDGATE_JUDGE_KEY, unless the judge needs none"
+    )
+
+
+def check_master_key(path: Path, storage: Storage | None) -> Finding:
+    try:
+        keys = read_master_keys(path)
+        if storage:
+            storage.keyring.check_against([])
+    except MasterKeyError as error:
+        return Finding("master key", "failure", str(error), "copy it from another server or from a backup")
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if mode & (stat.S_IRWXG | stat.S_IRWXO):
+        status: Status = "failure" if mode & stat.S_IRWXO else "warning"
+        return Finding(
+            "master key", status, f"{path} is open to other users ({mode:04o})", "chmod it to 0600"
+        )
+    if len(keys) > 1:
+        fix = "finish it with `holdgate keys rotate-master`, and copy the file to every server"
+        return Finding("master key", "warning", "a rotation is under way", fix)
+    if not storage:
+        return Finding("master key", "warning", "private, but not tried against the log", "fix the log first")
+    return Finding("master key", "ok", f"{path} is private, and opens all {len(storage.keyring.keys)} keys")
+
+
+def _first_few(items: list[str]) -> str:
+    more = f", and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
