@@ -6,6 +6,7 @@ broker. LiteLLM is paused outside its turn. A Kafka client cannot be, since it w
 turn waits for the rest to fall quiet, and what they use during it is reported as `bystander_cores`.
 """
 
+import signal
 import statistics
 import time
 from collections import defaultdict
@@ -91,9 +92,14 @@ def start_systems(stack, options):
         process, agent = stack.enter_context(peer.litellm(model.url))
         uvloop.run(agent.back_to_back(JSON, 0))
         systems.append(System("litellm", agent, family(process.pid)))
-        wait_quiet(systems[-1].processes, options.warm_up * 5)  # its second worker may still be starting
-        peer.pause(systems[-1].processes)
+        wait_quiet(systems[-1].processes, 30)  # its second worker may still be starting
+        send_signal(systems[-1].processes, signal.SIGSTOP)
     return systems
+
+
+def send_signal(processes, number):
+    for process in processes:
+        process.send_signal(number)
 
 
 def wait_quiet(processes, seconds):
@@ -108,10 +114,10 @@ def wait_quiet(processes, seconds):
 @contextmanager
 def awake(system):
     if system.name == "litellm":
-        peer.resume(system.processes)
+        send_signal(system.processes, signal.SIGCONT)
     yield
     if system.name == "litellm":
-        peer.pause(system.processes)
+        send_signal(system.processes, signal.SIGSTOP)
 
 
 async def warm_up(system, seconds):

@@ -19,7 +19,6 @@ from tests.bench.report import Report, latency, read_options
 from tests.bench.workload import JSON, policy
 from tests.support.gate import Gate
 
-ORG_RATE = 200
 _QUIET_RATE = 100
 _LEAD_S = 0.5
 """The flood starts this much earlier, and so has spent its burst."""
@@ -60,7 +59,12 @@ def measure(gate, pool, options):
 
 def main():
     options = read_options(
-        __doc__, ("embedded", "kafka"), rounds=(3, 1), seconds=(2.5, 1.0), clients=(512, 400)
+        __doc__,
+        ("embedded", "kafka"),
+        rounds=(3, 1),
+        seconds=(2.5, 1.0),
+        clients=(512, 64),
+        org_rate=(200, 5),
     )
     report = Report("flood", options)
     for log in options.only:
@@ -68,7 +72,7 @@ def main():
             pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
             model = stack.enter_context(server("upstream"))
             kafka = stack.enter_context(broker(options)).bootstrap if log == "kafka" else None
-            gate = stack.enter_context(Gate(model, kafka, max_org_rate=ORG_RATE))
+            gate = stack.enter_context(Gate(model, kafka, max_org_rate=options.org_rate))
             alone, flooded, rates = measure(gate, pool, options)
         report.note(f"{log}, quiet org alone, ms", alone)
         report.note(f"{log}, quiet org during the flood, ms", flooded)

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import time
 from contextlib import contextmanager
 
 from holdgate.infra.kafka.ports import free_port
@@ -81,19 +80,10 @@ def litellm(upstream_url):
         json.dump(settings, config)
         config.flush()
         flags = ["--config", config.name, "--host", "127.0.0.1", "--port", port, "--num_workers", 2]
+        flags += [
+            "--timeout_worker_healthcheck",
+            600,
+        ]  # or it kills a worker that is paused, or slow to start
         with child([ENVIRONMENT / "bin" / "litellm", *flags], **_OFFLINE) as process:
             wait_listening(process, port)
             yield process, PeerAgent(port, [_KEY])
-
-
-def pause(processes):
-    """The supervisor comes first, and stops first, or it would take a paused worker for a hung one."""
-    for process in processes:
-        process.suspend()
-        time.sleep(0.02)
-
-
-def resume(processes):
-    for process in reversed(processes):
-        process.resume()
-        time.sleep(0.02)

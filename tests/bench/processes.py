@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import psutil
 
 from holdgate.infra.kafka.broker import Broker
+from holdgate.infra.kafka.install import tail
 from holdgate.infra.kafka.ports import free_port
 from tests.bench.client import Agent
 from tests.support.gate import clean_environment
@@ -24,17 +25,22 @@ ROOT = Path(__file__).parents[2]
 @contextmanager
 def child(command, **variables):
     """In a clean environment, with a scratch home. Its whole process group is killed at the end."""
-    with tempfile.TemporaryDirectory(prefix="holdgate-bench-") as home:
+    with tempfile.TemporaryDirectory(prefix="holdgate-bench-") as home, tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             list(map(str, command)),
             env=clean_environment(home, **variables),
             cwd=home,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
         try:
             yield process
+        except Exception as error:
+            output.seek(0)
+            error.add_note(f"The output of {process.args} ends:\n{tail(output.read())}")
+            raise
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
