@@ -141,8 +141,7 @@ def read_stream(events: list[Event], found: Collector) -> None:
             message.open(values.index(payload, "index"), values.child(payload, "content_block"))
         if "message" in payload:
             message.start(values.child(payload, "message"))
-        delta = payload.get("delta")
-        fragment = values.as_text(delta.get("partial_json")) if isinstance(delta, dict) else ""
+        fragment = values.as_text(values.child(payload, "delta").get("partial_json"))
         if fragment and not message.feed(message.index(payload), fragment):
             found.saw_unnamed = True
         if name == "content_block_stop" or payload.get("type") == "content_block_stop":

@@ -24,13 +24,12 @@ class Origin(NamedTuple):
 
 
 class Draft:
-    __slots__ = ("origin", "place", "readings", "size")
+    __slots__ = ("origin", "place", "readings")
 
     def __init__(self, place: Place, origin: Origin) -> None:
         self.place = place
         self.origin = origin
         self.readings: dict[Reading, None] = {}
-        self.size = 0
 
     def call(self) -> Call:
         readings = tuple(self.readings)
@@ -48,6 +47,7 @@ class Collector:
         self._limits = limits
         # A call has one namespace, so copies that disagree about it are judged as separate calls.
         self.drafts: dict[tuple[Place, str], Draft] = {}
+        self._size = 0
         self.saw_unnamed = False
         """A stream has arguments that belong to no call that it names."""
 
@@ -72,11 +72,13 @@ class Collector:
             return
         limits = self._limits
         draft.readings[reading] = None
-        draft.size += len(reading.arguments.encode())
+        self._size += len(reading.arguments.encode())
         if len(draft.readings) > MAX_READINGS:
             raise Unreadable(f"a tool call can be read in more than {MAX_READINGS} ways")
-        if draft.size > limits.max_arguments_bytes:
-            raise Unreadable(f"a tool call's arguments are larger than {limits.max_arguments_bytes} bytes")
+        if self._size > limits.max_arguments_bytes:
+            raise Unreadable(
+                f"the response's arguments are larger than the limit of {limits.max_arguments_bytes} bytes"
+            )
         if not freeform and values.nests_deeper(arguments, limits.max_nesting):
             raise Unreadable(f"a tool call's arguments are nested more than {limits.max_nesting} deep")
         if name in _WRAPPERS and arguments and not freeform:

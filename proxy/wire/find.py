@@ -60,6 +60,7 @@ def read_documents(views: Iterable[Any], wire_format: WireFormat, found: Collect
     for view in views:
         for document in view if isinstance(view, list) else (view,):
             if isinstance(document, dict):
+                values.check_keys(document)
                 for reader in formats:
                     if reader is formats[0] or isinstance(document.get(reader.ROOT), list):
                         reader.read_document(document, found)

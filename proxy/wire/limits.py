@@ -14,7 +14,7 @@ class Unreadable(Exception):
 class WireLimits(NamedTuple):
     max_calls: int = 1024
     max_arguments_bytes: int = 8 * 1024 * 1024
-    """For one call, over all of its readings."""
+    """For one response, over all readings of all its calls."""
     max_nesting: int = MAX_NESTING
 
 

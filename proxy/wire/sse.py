@@ -8,7 +8,7 @@ from typing import Any
 
 import jiter
 
-from holdgate.proxy.wire import values
+from holdgate.proxy.wire import runs, values
 from holdgate.proxy.wire.limits import Unreadable
 from holdgate.proxy.wire.values import Object
 
@@ -28,9 +28,10 @@ _FIRST_KEY_WINS = "a repeated key"
 
 # Any event that opens, feeds or ends a call or a content block, in any of the formats, has a key or a
 # type with one of these in it, unless that is spelled with an escape. The rest are never parsed.
+# Keys in another case, where a long s (U+017F) counts as an s, are parsed so that they can be refused.
 # There are several patterns because each is fast only with a literal start.
 _CALL_SIGNS = (
-    re.compile(rb'_(?:call|tools"|use"|json"|start|stop|item\.)'),
+    re.compile(rb'_(?i:call|tool(?:s"|\xc5|\\u017f)|use"|j(?:son"|\xc5|\\u017f)|start|stop|item\.)'),
     re.compile(rb'"output"'),
     re.compile(rb"\\u00[2-7]"),
 )
@@ -57,7 +58,7 @@ class Stream:
         self.preamble = text[: first.start()].strip() if first else b""
         """What comes before the first event. A client that wants JSON may read that and stop."""
         if first:
-            self._read(text, body.startswith(_BOM))
+            self._read(runs.fuse(text), body.startswith(_BOM))
 
     def variants(self) -> Iterator[list[Event]]:
         """Each sequence, other than `events` itself, that a client might act on."""
@@ -85,6 +86,7 @@ class Stream:
                 views = self._read_unusual(name, data, unfinished)
             if not views or not isinstance(payload := views[0], dict):
                 continue
+            values.check_keys(payload)
             if len(views) > 1:
                 self._first_wins[len(events)] = (name, views[1])
                 self._skip(self._doubt(name, views[1]))

@@ -16,6 +16,14 @@ _TOO_DEEP = "the response's JSON is nested too deeply"
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _NOT_BRACKETS = re.compile(r"[^\[\]{}]+")
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
+_CALL_KEYS = frozenset(
+    {"type", "id", "index", "name", "arguments", "input", "delta", "message"}
+    | {"content", "content_block", "partial_json", "server_name", "toolset_name"}
+    | {"choices", "tool_calls", "function", "custom", "function_call", "executed_tools"}
+    | {"output", "response", "item", "item_id", "output_index", "namespace", "server_label", "execution"}
+    | {"action", "actions", "operation", "environment", "command", "command_index", "diff", "code"}
+    | {"tool_uses", "recipient_name", "parameters"}
+)
 
 
 class _Shadowed(str):
@@ -117,11 +125,21 @@ def nests_deeper(text: str, limit: int) -> bool:
     return any(map(limit.__lt__, accumulate(steps)))
 
 
+def check_keys(envelope: Object) -> Object:
+    """Some parsers match keys in any letter case, and would find a call that the readers do not."""
+    keys = "".join(envelope)
+    if keys != keys.casefold():
+        for key in envelope:
+            if (folded := key.casefold()) in _CALL_KEYS and folded != key:
+                raise Unreadable(f"the response spells the key `{folded}` in another letter case")
+    return envelope
+
+
 def objects(holder: Object, field: str) -> list[tuple[int, Object]]:
     """The objects in a list, with their positions."""
     value = holder.get(field)
     if isinstance(value, list):
-        return [(position, item) for position, item in enumerate(value) if isinstance(item, dict)]
+        return [(position, check_keys(item)) for position, item in enumerate(value) if isinstance(item, dict)]
     if value and isinstance(value, dict):  # JavaScript would index {"0": ...} like a list
         raise Unreadable(f"the response has an object where `{field}` should be a list")
     return []
@@ -129,7 +147,7 @@ def objects(holder: Object, field: str) -> list[tuple[int, Object]]:
 
 def child(holder: Object, field: str) -> Object:
     value = holder.get(field)
-    return value if isinstance(value, dict) else {}
+    return check_keys(value) if isinstance(value, dict) else {}
 
 
 def string(holder: Object, field: str) -> str:

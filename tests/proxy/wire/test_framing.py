@@ -193,3 +193,29 @@ def test_damage_raises_only_unreadable(wire_format, streamed, data):
             json.dumps(describe(calls), allow_nan=False, ensure_ascii=False).encode()
             for paths in (["amount"], []):
                 json.loads(redact(mutant, wire_format, [Redaction(call=0, paths=paths)]))
+
+
+@pytest.mark.parametrize(
+    ("wire_format", "keys"),
+    [
+        ("anthropic", "content type name input content_block delta partial_json"),
+        ("chat", "choices message delta tool_calls function name arguments"),
+        ("responses", "output type name arguments item delta response"),
+    ],
+)
+def test_a_key_in_another_letter_case_is_refused(wire_format, keys):
+    bodies = whole_call(wire_format, LARGE), streamed_call(wire_format, list(LARGE))
+    for key in keys.split():
+        long_s = key.replace("s", "\u017f")
+        for spelling in {key.upper(), key.title(), long_s, json.dumps(long_s)[1:-1]} - {key}:
+            changed = {body.replace(f'"{key}":'.encode(), f'"{spelling}":'.encode()) for body in bodies}
+            assert changed - set(bodies)
+            for body in changed - set(bodies):
+                with pytest.raises(Unreadable, match=f"`{key}` in another letter case"):
+                    find_calls(body, wire_format)
+
+
+@each_format
+def test_arguments_may_have_keys_in_any_case(wire_format):
+    arguments = '{"Name":"a","Type":{"Input":1}}'
+    assert readings(whole_call(wire_format, arguments), wire_format) == [[("pay", arguments)]]
