@@ -11,7 +11,8 @@ from holdgate.schemas.calls import MAX_NESTING, Reading
 from holdgate.schemas.policy import exact_number
 
 MAX_VARIANTS = 64
-_VARIANT_CHARACTERS = 16 << 20
+_FEWEST_VARIANTS = 2
+_VARIANT_CHARACTERS = 64 << 10
 """Bounds all the variants of one text together, so that a long text gets fewer."""
 _INT_CHARACTERS = 24
 
@@ -65,7 +66,8 @@ def parse_arguments(reading: Reading) -> list[Arguments]:
         try:
             variants = [_decode(text)]
         except _RepeatedKey:
-            variants = _variants(_decode_choices(text), min(MAX_VARIANTS, _VARIANT_CHARACTERS // len(text)))
+            limit = min(MAX_VARIANTS, max(_FEWEST_VARIANTS, _VARIANT_CHARACTERS // len(text)))
+            variants = _variants(_decode_choices(text), limit)
     except (ValueError, RecursionError):
         return [None]
     if not isinstance(variants[0], dict):
@@ -107,10 +109,16 @@ def _too_deep(level: list[Any]) -> bool:
 def values_at(value: object, path: str) -> list[object]:
     """Everything that a dotted path could name: `a.b` is also a literal key, and `a.0` a list's first item.
 
-    Empty means absent. A path that runs into something it cannot enter yields None, as null does.
+    Empty means absent. A path that runs into something it cannot enter yields None, as null does. So does
+    a key in another letter case, which some parsers take for the one that is named.
     """
     if isinstance(value, dict):
         found = [value[path]] if path in value else []
+        dotted = f"{path}."
+        folded = dotted.casefold()
+        for key in value:
+            if folded.startswith(f"{key.casefold()}.") and not dotted.startswith(f"{key}."):
+                return [None]
         dot = path.find(".")
         while dot >= 0:
             if path[:dot] in value:

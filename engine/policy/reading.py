@@ -21,6 +21,7 @@ _TEST_SPELLINGS = {
     **dict.fromkeys(("expect", "expected", "expects", "expect_verdict", "expected_verdict"), "verdict"),
 }
 _TEXT_KEYS = {"name", "id", "tool", "type", "when", "summary", "timeout", "agent", "group", "org", "owner"}
+_TEXT_KEYS |= {"approvals"}  # pydantic would write out the Decimal 1e999999999 to see if it is a whole number
 _LIST_KEYS = {"tiers", "redact"}
 # Anything else left blank is likely a slip, and dropping it could widen a rule.
 _MAY_BE_BLANK = {"rules", "tests", "summary", "arguments", "config"}

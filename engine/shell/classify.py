@@ -4,9 +4,13 @@ import re
 
 from holdgate.engine.shell.findings import Findings
 from holdgate.engine.shell.parse import UNPARSED, walk
-from holdgate.engine.shell.scope import MAX_STEPS, Scope
+from holdgate.engine.shell.scope import Scope, steps_for
 from holdgate.engine.shell.words import TooLarge
 
+UNCHECKED = "too large to rule out a floor"
+
+_TOO_LARGE = "the command is too large or too deeply nested to check"
+_SKIMMED_A_STEP = 8
 _MAX_SKIMMED_CHARACTERS = 1 << 20
 _PIECE = re.compile(r"""(?:[^;&\n()`'"\\]++|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.)++""", re.DOTALL)
 _PIECE_IGNORING_QUOTES = re.compile(r"[^;&|\n()`]+")
@@ -20,16 +24,22 @@ _QUOTES = str.maketrans("", "", "'\"\\")
 
 def examine(command: str, cwd: str, findings: Findings) -> None:
     """Add what the command would do. `cwd` is a resolved path."""
-    scope = Scope(cwd, findings, walk)
+    if findings.effort.left <= 0:
+        findings.add_unknown(_TOO_LARGE)
+        findings.trip("tamper", UNCHECKED)
+        return
+    steps = steps_for(command)
+    scope = Scope(cwd, findings, walk, steps)
     scope.touch(".")
     try:
         walk(command, scope)
     except (TooLarge, RecursionError):
-        findings.add_unknown("the command is too large or too deeply nested to check")
+        findings.add_unknown(_TOO_LARGE)
         _skim(command, cwd, findings, quotes=False)
     else:
         if UNPARSED in findings.objections:
             _skim(command, cwd, findings, quotes=True)
+    findings.effort.left -= steps - scope.steps
     if not findings.parts:
         findings.add_unknown("runs no program")
 
@@ -39,18 +49,21 @@ def _skim(command: str, cwd: str, findings: Findings, *, quotes: bool) -> None:
     if len(command) > _MAX_SKIMMED_CHARACTERS:
         half = _MAX_SKIMMED_CHARACTERS // 2
         command = f"{command[:half]}\n{command[-half:]}"
-        findings.trip("tamper", "too large to rule out a floor")
+        findings.trip("tamper", UNCHECKED)
     command = command.replace("\\\n", "")
     pieces = _PIECE.findall(command)
     if not quotes:
         pieces += _PIECE_IGNORING_QUOTES.findall(command.translate(_QUOTES))
-    scope = Scope(cwd, Findings(), walk)
-    scope.steps = MAX_STEPS * 2
+    steps = steps_for(command) * 2
+    scope = Scope(cwd, Findings(findings.effort), walk, steps)
     for piece in dict.fromkeys(pieces):
         if not _CUE.search(piece.translate(_QUOTES).lower()):
             continue
         try:
             scope.run(_LEADING_SYNTAX.sub("", " ".join(dict.fromkeys(piece.split()))))
         except (TooLarge, RecursionError):
-            findings.trip("tamper", "too large to rule out a floor")
+            findings.trip("tamper", UNCHECKED)
+            if scope.steps < 0:
+                break
+    findings.effort.left -= steps - scope.steps + len(command) // _SKIMMED_A_STEP
     findings.take_floor(scope.findings)

@@ -5,6 +5,13 @@ from typing import Literal, NamedTuple
 Floor = Literal["", "destructive", "tamper", "uninstall"]
 
 _SEVERITY: tuple[Floor, ...] = ("", "tamper", "uninstall", "destructive")
+_EFFORT = 1 << 15
+
+
+class Effort:
+    """The steps left for one call, however many commands it holds."""
+
+    left = _EFFORT
 
 
 class Part(NamedTuple):
@@ -19,7 +26,8 @@ class Part(NamedTuple):
 class Findings:
     """Only ever grows. Every `why` is a fixed phrase, or holds a name from our own tables."""
 
-    def __init__(self) -> None:
+    def __init__(self, effort: Effort | None = None) -> None:
+        self.effort = effort or Effort()
         self.parts: dict[str, Part] = {}
         self.floor: Floor = ""
         self.floor_why = ""

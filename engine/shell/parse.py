@@ -16,7 +16,10 @@ from holdgate.engine.shell.words import UNKNOWN, TooLarge
 MAX_CHARACTERS = 1 << 15
 UNPARSED = "the command was not parsed"
 
+_SHORT_CHARACTERS = 1024
 _MAX_DEPTH = 100
+_SUBSTITUTION_DEPTH = 2
+"""It takes more stack. Were the interpreter's limit reached first, a verdict would depend on who asks."""
 _PARSER = Parser(Language(tree_sitter_bash.language()))
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _SIMPLE = ("command", "declaration_command", "unset_command")
@@ -40,7 +43,8 @@ _NUMERIC_TEST = re.compile(r"-(?:eq|ne|lt|le|gt|ge|v|R)")
 
 
 def walk(script: str, scope: Scope, stdin: str | None = None) -> None:
-    if len(script) > MAX_CHARACTERS:
+    effort = scope.findings.effort
+    if len(script) > (MAX_CHARACTERS if effort.left > 0 else _SHORT_CHARACTERS):
         raise TooLarge
     if UNKNOWN in script or _INVISIBLE.search(script):
         scope.findings.add_unknown("holds a control character or text that is only known when it runs")
@@ -48,6 +52,7 @@ def walk(script: str, scope: Scope, stdin: str | None = None) -> None:
     source = script.replace(UNKNOWN, "${_}").replace("\n\\", "\n \\").encode(errors="replace")
     root = _PARSER.parse(source).root_node
     if root.has_error:
+        effort.left -= len(source) ** 2 // _SHORT_CHARACTERS  # the parser's recovery is quadratic
         scope.findings.add_unknown(UNPARSED)
     _Walk(source, scope).visit(root, stdin)
 
@@ -59,7 +64,6 @@ class _Walk:
         self._source = source
         self._scope = scope
         self._findings = scope.findings
-        self._depth = 0
 
     @property
     def _expander(self) -> Expander:
@@ -68,16 +72,16 @@ class _Walk:
     def visit(self, node: Node, stdin: str | None, redirects: Sequence[Node] = ()) -> str:
         """`redirects` follow the node. The parser hangs them on a whole list, but they are its last command's."""
         self._scope.spend()
-        self._depth += 1
-        if self._depth > _MAX_DEPTH:
-            raise TooLarge
+        self._scope.depth += 1
         try:
+            if self._scope.depth > _MAX_DEPTH:
+                raise TooLarge
             return self._dispatch(node, stdin, redirects)
         except Misread:
             self._findings.add_unknown(UNPARSED)
             return ""
         finally:
-            self._depth -= 1
+            self._scope.depth -= 1
 
     def _dispatch(self, node: Node, stdin: str | None, redirects: Sequence[Node]) -> str:
         kind = node.type
@@ -147,10 +151,14 @@ class _Walk:
     def _substitute(self, node: Node) -> str:
         self._findings.mark_opaque("has a substitution")
         text = text_of(node).lstrip()
-        if text.startswith("`") and "\\" in text:
-            self._scope.run(re.sub(r"\\([`$\\])", r"\1", text[1:-1]))
-            return ""
-        return self._subshell(node, "" if text.startswith(">") else None)
+        self._scope.depth += _SUBSTITUTION_DEPTH
+        try:
+            if text.startswith("`") and "\\" in text:
+                self._scope.run(re.sub(r"\\([`$\\])", r"\1", text[1:-1]))
+                return ""
+            return self._subshell(node, "" if text.startswith(">") else None)
+        finally:
+            self._scope.depth -= _SUBSTITUTION_DEPTH
 
     def _pipeline(self, node: Node, stdin: str | None, redirects: Sequence[Node]) -> str:
         *first, last = node.named_children

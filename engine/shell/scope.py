@@ -6,14 +6,23 @@ from holdgate.engine.shell.findings import Findings
 from holdgate.engine.shell.paths import HOME, WILDCARD, is_sensitive, resolve
 from holdgate.engine.shell.words import UNKNOWN, TooLarge
 
-MAX_STEPS = 8192
+_MAX_STEPS = 8192
+_FREE_STEPS = 512
+_STEPS_A_CHARACTER = 4
 _GLOB_STEPS = 16
 _MAX_DIRECTORIES = 16
 _NOWHERE = f"/{UNKNOWN}" * 8
 
 
+def steps_for(command: str) -> int:
+    """In proportion to its length, so that many short commands cost no more than one long one."""
+    return min(_MAX_STEPS, _FREE_STEPS + _STEPS_A_CHARACTER * len(command))
+
+
 class Scope:
-    def __init__(self, cwd: str, findings: Findings, run: Callable[[str, "Scope", str | None], None]) -> None:
+    def __init__(
+        self, cwd: str, findings: Findings, run: Callable[[str, "Scope", str | None], None], steps: int
+    ) -> None:
         self.findings = findings
         self.directories: tuple[str, ...] = (cwd,)
         """Where the shell may be, the likeliest first. Floors use that one, and sensitive paths all of them."""
@@ -23,7 +32,8 @@ class Scope:
         self.branch = ""
         self.found_holdgate = False
         """An earlier command looked for Holdgate's process, so a `kill` is aimed at it."""
-        self.steps = MAX_STEPS
+        self.steps = steps
+        self.depth = 0
         self._run = run
 
     @property

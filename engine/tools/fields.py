@@ -12,7 +12,8 @@ class Fields(dict[str, list[object]]):
     def __init__(self, pairs: list[tuple[str, object]]) -> None:
         for key, value in pairs:
             self.setdefault(key, []).append(value)
-        self.repeats = len(self) < len(pairs)
+        self.repeats = len(set(map(str.casefold, self))) < len(pairs)
+        """Keys that differ only in letter case count, since some parsers take them for one."""
 
     def given(self, *keys: str) -> list[object]:
         return [value for key in keys for value in self.get(key, ()) if value is not None]

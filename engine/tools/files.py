@@ -2,6 +2,7 @@
 
 import re
 
+from holdgate.engine.shell.classify import UNCHECKED
 from holdgate.engine.shell.findings import Findings
 from holdgate.engine.shell.floors import TAMPERS
 from holdgate.engine.shell.paths import is_guarded, is_sensitive, patched_paths, resolve, with_hidden
@@ -14,6 +15,7 @@ PATH_KEYS = (
 )
 _GLOB_KEYS = ("glob", "include", "include_pattern", "glob_pattern")
 _MAX_PATHS = 256
+_MAX_CHANGED_PATHS = 4096
 _MAX_PATH_CHARACTERS = 4096
 
 
@@ -55,6 +57,9 @@ def _locate(path: str, cwd: str) -> str:
 
 
 def examine_change(paths: list[str], cwd: str, findings: Findings) -> None:
+    if len(paths) > _MAX_CHANGED_PATHS:
+        findings.trip("tamper", UNCHECKED)
+        return
     for path in paths:
         place = _locate(path, cwd)
         if is_guarded(place, removes=True):

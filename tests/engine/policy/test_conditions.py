@@ -121,3 +121,24 @@ def test_bad_cel_is_refused(source):
 def test_globs(glob, name, namespace, covered):
     result = policy(inspector(rule("reject", glob))).evaluate([call(tool=name, namespace=namespace)], AGENT)
     assert result.verdict == ("reject" if covered else "allow")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ('{"order": {"Total": 5000}}', "reject"),
+        ('{"order": {"total": 5, "TOTAL": 5000}}', "reject"),
+        ('{"Order": {"total": 5000}}', "reject"),
+        ('{"Order.total": 5000}', "reject"),
+        ('{"order": {"total": 5, "Totals": 5000}, "Total": 5000}', "allow"),
+    ],
+)
+def test_a_threshold_cannot_read_a_key_in_another_letter_case(arguments, expected):
+    assert verdict(policy(inspector(rule("reject", arg_gt={"order.total": 100}))), arguments) == expected
+
+
+def test_a_long_text_may_repeat_fewer_keys():
+    compiled = policy(inspector(rule("reject", arg_gt={"n": 100})))
+    padded = f'{{"pad": "{"x" * 40_000}", "n": 1, "n": 2'
+    assert verdict(compiled, padded + "}") == "allow"
+    assert verdict(compiled, padded + ', "n": 3}') == "reject"

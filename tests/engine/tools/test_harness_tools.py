@@ -126,3 +126,27 @@ def test_the_command_answers_every_line_even_a_bad_one():
     assert answers[0] == {"label": "read", "types": ["Bash.git.status"], "why": "only reads"}
     assert [answer["label"] for answer in answers] == ["read", "ask", "ask", "ask", "floor"]
     assert answers[1]["why"] == "bad line: not valid JSON"
+
+
+def test_a_second_command_in_another_letter_case_is_no_read():
+    assert classify(Reading("Bash", '{"command": "ls", "Command": "rm -r src"}')).label == "ask"
+
+
+def test_a_short_command_gets_little_work():
+    found = classify(Reading("Bash", '{"command": "for a in {a..z}; do ls {a..z}; done"}'))
+    assert "too large" in found.why
+
+
+def test_too_many_changed_paths_go_to_a_person():
+    for count, floor in ((4096, ""), (4097, "tamper")):
+        assert classify(Reading("Write", json.dumps({"paths": ["a"] * count}))).floor == floor
+
+
+@pytest.mark.parametrize("levels", [20, 30, 60, 80])
+def test_nested_substitutions_read_alike_from_a_deep_stack(levels):
+    reading = Reading("Bash", json.dumps({"command": 'echo "$(' * levels + "ls" + ')"' * levels}))
+
+    def from_depth(depth):
+        return from_depth(depth - 1) if depth else classify(reading)
+
+    assert from_depth(0) == from_depth(300)
