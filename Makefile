@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: simulate setup demo demo-kafka kafka lint test test-pi bench bench-all constraints
+.PHONY: chaos fuzz simulate setup demo demo-kafka kafka lint test test-pi bench bench-all constraints
 
 setup: .venv/.installed
 
@@ -36,6 +36,16 @@ test-pi: setup
 
 simulate: setup
 	HOLDGATE_SEEDS=1000 $(BIN)/pytest -q -n 2 tests/simulation
+
+FUZZ_SECONDS ?= 45
+FUZZ_TARGETS ?= $(shell $(BIN)/python -c 'from tests.fuzz import TARGETS; print(*TARGETS)')
+
+fuzz: setup
+	$(BIN)/python -m pip install --quiet atheris==3.0.0
+	for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
+
+chaos: setup
+	$(BIN)/pytest -q -s tests/chaos/full.py
 
 bench: setup build/peer/bin/litellm
 	$(BIN)/python -m tests.bench.compare
