@@ -19,7 +19,6 @@ from tests.bench.report import Report, latency, read_options
 from tests.bench.workload import JSON, policy
 from tests.support.gate import Gate
 
-_QUIET_RATE = 100
 _LEAD_S = 0.5
 """The flood starts this much earlier, and so has spent its burst."""
 
@@ -47,10 +46,10 @@ def measure(gate, pool, options):
     alone, flooded, statuses, flood_s = [], [], Counter(), options.seconds + 2 * _LEAD_S
     pool.submit(flood, flooder, options.seconds, options.clients).result()  # warms both ends
     for _ in range(options.rounds):
-        alone += uvloop.run(quiet.paced(JSON, options.seconds, _QUIET_RATE))
+        alone += uvloop.run(quiet.paced(JSON, options.seconds, options.org_rate / 2))
         flooding = pool.submit(flood, flooder, flood_s, options.clients)
         time.sleep(_LEAD_S)
-        flooded += uvloop.run(quiet.paced(JSON, options.seconds, _QUIET_RATE))
+        flooded += uvloop.run(quiet.paced(JSON, options.seconds, options.org_rate / 2))
         statuses += flooding.result()
     assert statuses[429], "the flood was never refused"
     rates = {f"{status}s_a_second": count / (flood_s * options.rounds) for status, count in statuses.items()}
@@ -64,7 +63,7 @@ def main():
         rounds=(3, 1),
         seconds=(2.5, 1.0),
         clients=(512, 64),
-        org_rate=(200, 5),
+        org_rate=(200, 20),
     )
     report = Report("flood", options)
     for log in options.only:
