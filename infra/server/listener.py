@@ -4,7 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import uvicorn
@@ -19,6 +19,7 @@ from holdgate.streams.clock import new_id
 
 _OPERATIONS = frozenset(("/healthz", "/readyz", "/metrics"))
 _BACKLOG = 4096
+_FIRST_REQUEST_S = 1.0
 
 
 class _Server(uvicorn.Server):
@@ -70,14 +71,22 @@ class Listener:
         self._server = _Server(config)
         self._serving = asyncio.create_task(self._server.serve([self._socket]))
 
-    def stop_accepting(self) -> None:
+    async def stop_accepting(self) -> None:
         """Requests under way go on. Each connection closes after its current one."""
         for server in getattr(self._server, "servers", ()):
             server.close()
-        for connection in list(self._server.server_state.connections):
+        connections: set[Any] = self._server.server_state.connections
+        # A balancer moves on from a refused connection, but not from one that is accepted and then dropped.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_REQUEST_S):
+                await asyncio.sleep(0.02)
+                while any(connection.cycle is None for connection in connections):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+        for connection in list(connections):
             connection.shutdown()
 
     async def stop(self) -> None:
+        await self.stop_accepting()
         self._server.should_exit = True
         await self._serving
 

@@ -101,7 +101,7 @@ class Node:
     async def drain(self) -> None:
         """The API stays up meanwhile, so that the last holds can still be decided."""
         if self._proxy:
-            self.listeners["llmproxy"].stop_accepting()
+            await self.listeners["llmproxy"].stop_accepting()
             await self._proxy.drain(self._settings.drain_timeout / 1000)
 
     async def stop(self) -> None:

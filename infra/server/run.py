@@ -1,6 +1,7 @@
 """Running a coroutine or a node as a whole process."""
 
 import asyncio
+import io
 import resource
 import signal
 import sys
@@ -26,6 +27,16 @@ T = TypeVar("T")
 logger = structlog.get_logger()
 
 
+class _LossyFile(io.FileIO):
+    """A log line that meets a full disk or a closed pipe is dropped, and does not end the server."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
 def run_to_end(work: Coroutine[Any, Any, T], log_level: str = "warning") -> T:
     """Leaves behind whatever is still running, since a Kafka client does not stop while its broker is down."""
     configure_logging(log_level)
@@ -44,6 +55,8 @@ def run_node(settings: Settings, roles: Collection[RoleName], set_up: bool) -> N
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # each hold is an open socket
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 20), most_files))
+    lossy = io.BufferedWriter(_LossyFile(sys.stderr.fileno(), "w", closefd=False))
+    sys.stderr = io.TextIOWrapper(lossy, sys.stderr.encoding, "backslashreplace", line_buffering=True)
     run_to_end(_serve(settings, roles, set_up), settings.log_level)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import AsyncGenerator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,14 +22,16 @@ T = TypeVar("T")
 
 _FORMAT = 1
 _POLL_S = 0.5
+_PROBE_S = 1.0
 _READ_BYTES = 512 * 1024
+_MARK_FORMAT = f"PRAGMA user_version = {_FORMAT}"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
     topic TEXT NOT NULL, part INTEGER NOT NULL, position INTEGER NOT NULL, key BLOB, value BLOB
 );
 CREATE UNIQUE INDEX IF NOT EXISTS by_position ON records (topic, part, position);
 CREATE INDEX IF NOT EXISTS by_key ON records (topic, part, key) WHERE key IS NOT NULL;
-PRAGMA user_version = {_FORMAT};
+{_MARK_FORMAT};
 """
 
 
@@ -39,7 +42,8 @@ class SqliteLog:
         """One partition suits one machine: every org's events then share each sync to disk."""
         self.partitions = partitions
         self._opened_at = asyncio.get_running_loop().time()
-        self._failing = False
+        self._probing: asyncio.Task[None] | None = None
+        """Runs from a failed write until one succeeds."""
         self._followers: dict[Topic, set[asyncio.Event]] = {}
         # A thread each, so that neither a slow disk nor a long read holds up the event loop or the other.
         self._write_thread = ThreadPoolExecutor(1, "log-write")
@@ -62,14 +66,28 @@ class SqliteLog:
         try:
             offset = await self._run(self._write_thread, lambda: self._insert(topic, partition, value, key))
         except LogUnavailableError:
-            self._failing = True
+            self._stop_probing()  # no probe while a writer is retrying: a small write could fit where its does not
+            self._probing = asyncio.create_task(self._probe_until_writable())
             raise
         finally:
             for grown in self._followers.get(topic, ()):
                 grown.set()
-        if self._failing:
-            self._failing, self._opened_at = False, asyncio.get_running_loop().time()
+        self._stop_probing()
         return offset
+
+    async def _probe_until_writable(self) -> None:
+        """A gate that is not ready gets no traffic, so no other write would show that there is room again."""
+        while True:
+            await asyncio.sleep(_PROBE_S)
+            with suppress(LogUnavailableError):
+                await self._run(self._write_thread, lambda: self._writer.execute(_MARK_FORMAT).close())
+                self._stop_probing()
+                return
+
+    def _stop_probing(self) -> None:
+        if self._probing:
+            self._probing.cancel()
+            self._probing, self._opened_at = None, asyncio.get_running_loop().time()
 
     def _insert(self, topic: Topic, partition: int, value: bytes | None, key: bytes | None) -> int:
         insert = (
@@ -157,12 +175,13 @@ class SqliteLog:
             raise LogUnavailableError(f"the embedded log failed: {error}") from None
 
     def reachable_for(self) -> float:
-        return 0.0 if self._failing else asyncio.get_running_loop().time() - self._opened_at + 1e-3
+        return 0.0 if self._probing else asyncio.get_running_loop().time() - self._opened_at + 1e-3
 
     def clock_lead_ms(self, now: int) -> int:
         return 0
 
     async def close(self) -> None:
+        self._stop_probing()
         await self._run(self._read_thread, self._reader.close)
         await self._run(self._write_thread, self._writer.close)
         self._read_thread.shutdown()
