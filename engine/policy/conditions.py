@@ -86,6 +86,7 @@ class Condition:
         # A condition that only says `args.NAME` is given only those arguments, so that the others can neither
         # slow it nor make it unreadable. Any other use of `args` shows up here as an empty name.
         self._keys = set(_ARGS_USE.findall(source))
+        self.source = source
         self._uses_agent = "agent" in source
         try:
             self._expression = _environment().compile(source)

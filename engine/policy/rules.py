@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from holdgate.engine.policy.arguments import parse_arguments
@@ -19,6 +20,7 @@ from holdgate.schemas.verdicts import Agent, Tier
 _CACHED_NAMES = 4096
 _CACHED_NAME_LENGTH = 256
 _MAX_BOXES = 64
+_MOST_JOINED = 100
 _NAMED_DOUBTS = 5
 _NEEDING_A_PERSON = ("escalate", "reject")
 
@@ -60,6 +62,30 @@ class _Rule(NamedTuple):
         return "it is for another tier" if self.tiers and tier not in self.tiers else ""
 
 
+class _Candidates(NamedTuple):
+    """The rules for some tool names and a tier."""
+
+    rules: list[_Rule]
+    any_condition: Condition | None
+    """All their conditions joined by `||`. Entering CEL is most of its cost, and usually none of them holds."""
+
+    def first_match(self, facts: Facts) -> list[Outcome]:
+        if self.any_condition and self.any_condition.evaluate(facts) is False:
+            return _first_match([rule for rule in self.rules if not rule.when], facts, {})
+        return _first_match(self.rules, facts, {})
+
+
+@lru_cache(maxsize=1024)
+def _any_of(sources: tuple[str, ...]) -> Condition | None:
+    """CEL's `||` is false only if every side is: an error on one side is not hidden by a false on another."""
+    if not 2 < len(sources) <= _MOST_JOINED:
+        return None
+    try:
+        return Condition(" || ".join(f"({source}\n)" for source in sources))
+    except PolicyError:  # together they pass a limit of the parser
+        return None
+
+
 class RuleInspector:
     def __init__(self, inspector: Inspector) -> None:
         thresholds: dict[str, list[Decimal]] = defaultdict(list)
@@ -75,17 +101,18 @@ class RuleInspector:
         if inspector.default:
             default = Outcome(inspector.name, "default", inspector.default, pattern="*")
             self._rules.append(_Rule(Glob("*"), None, {}, None, default))
-        self._by_name: dict[tuple[tuple[str, ...], Tier], list[_Rule]] = {}
+        self._by_name: dict[tuple[tuple[str, ...], Tier], _Candidates] = {}
 
     def inspect(self, subject: Subject) -> list[Outcome]:
         """Every outcome that the reading could have: at most one, unless it is ambiguous or unreadable."""
-        rules = self._candidates(subject.names, subject.agent.tier)
+        candidates = self._candidates(subject.names, subject.agent.tier)
+        rules = candidates.rules
         outcomes = self._for_any_program(subject) if subject.part.unknown else []
         if rules and not rules[0].box and not rules[0].when:
             outcomes.append(rules[0].outcome)
         elif rules:
             for facts in subject.variants():
-                outcomes += _first_match(rules, facts, {})
+                outcomes += candidates.first_match(facts)
         return outcomes
 
     def _for_any_program(self, subject: Subject) -> list[Outcome]:
@@ -101,7 +128,7 @@ class RuleInspector:
 
     def explain(self, subject: Subject) -> list[Step]:
         passed_over: dict[str, str] = {}
-        rules = self._candidates(subject.names, subject.agent.tier)
+        rules = self._candidates(subject.names, subject.agent.tier).rules
         taken = {
             outcome.rule: outcome
             for facts in subject.variants()
@@ -120,15 +147,16 @@ class RuleInspector:
             steps.append(Step(name, rule.outcome.verdict, name in taken, why))
         return steps
 
-    def _candidates(self, names: tuple[str, ...], tier: Tier) -> list[_Rule]:
-        rules = self._by_name.get((names, tier))
-        if rules is None:
+    def _candidates(self, names: tuple[str, ...], tier: Tier) -> _Candidates:
+        candidates = self._by_name.get((names, tier))
+        if candidates is None:
             rules = [rule for rule in self._rules if not rule.mismatch(names, tier)]
+            candidates = _Candidates(rules, _any_of(tuple(rule.when.source for rule in rules if rule.when)))
             if max(map(len, names)) <= _CACHED_NAME_LENGTH:
                 if len(self._by_name) >= _CACHED_NAMES:
                     self._by_name.clear()
-                self._by_name[names, tier] = rules
-        return rules
+                self._by_name[names, tier] = candidates
+        return candidates
 
 
 def _compile(rule: Rule, inspector: str, name: str, scales: dict[str, Scale]) -> _Rule:

@@ -1,8 +1,10 @@
 import pytest
 
 from holdgate.engine.policy import Condition, Facts, PolicyError, parse_arguments
-from holdgate.schemas.calls import Reading
+from holdgate.schemas.calls import Call, Reading
 from tests.engine.policy.support import AGENT, call, inspector, policy, rule, verdict
+from tests.support.engine import Engine
+from tests.support.org import policy_of
 
 
 def truth(arguments, path="amount"):
@@ -142,3 +144,20 @@ def test_a_long_text_may_repeat_fewer_keys():
     padded = f'{{"pad": "{"x" * 40_000}", "n": 1, "n": 2'
     assert verdict(compiled, padded + "}") == "allow"
     assert verdict(compiled, padded + ', "n": 3}') == "reject"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rule"),
+    [
+        ('{"a": 0, "b": 0, "c": 0}', ""),
+        ('{"a": 0, "b": 1, "c": 1}', "#2"),
+        ('{"a": 0, "b": 0}', "#3"),
+        ('{"a": 0, "b": 0, "c": "\\u0000"}', "#3"),
+        ('{"a": 1, "b": 0, "c": "\\u0000"}', "#1"),
+    ],
+)
+def test_several_conditions_on_one_tool_are_each_judged_by_themselves(arguments, rule):
+    rules = [{"tool": "t", "when": f"args.{name} == 1 // note", "verdict": "reject"} for name in "abc"]
+    engine = Engine(policy_of(*rules))
+    engine.inspect(Call((Reading("t", arguments),)))
+    assert engine.events[0].request.rulings[0].rule == rule
