@@ -18,7 +18,9 @@ _SWEEP_S = 0.2
 _REPEAT_MS = 1000
 _LAST_REPLY_MS = 500
 _POLL_S = 2.0
-_POLL_IDS = 5000
+_BETWEEN_POLLS_S = 0.002
+"""So that asking after thousands of holds does not put a lump in other requests' latency."""
+_POLL_IDS = 500
 _PAST_DEADLINE_MS = 5000
 """Time for two more polls before a hold is refused with no word from the decider."""
 
@@ -157,3 +159,4 @@ class Sender:
                 for start in range(0, len(ids), _POLL_IDS):
                     some = ids[start : start + _POLL_IDS]
                     self._post(Poll(id=new_id(), org=org, not_after=self.not_after(), approval_ids=some))
+                    await asyncio.sleep(_BETWEEN_POLLS_S)

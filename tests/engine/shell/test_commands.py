@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from holdgate.engine.shell.parse import _would_stall
 from holdgate.engine.tools import classify
 from tests.engine.shell.cases import labelled, shell
 
@@ -147,3 +148,11 @@ def test_any_text_is_classified_and_never_quoted(pieces, separator):
     if found.label == "read":
         assert all(part.read for part in found.parts)
         assert not (found.sensitive or found.opaque or found.steering or found.floor)
+
+
+@pytest.mark.parametrize("unit", ["$[", "a=( ", "a | "])
+def test_text_that_would_stall_the_parser_is_not_parsed_whole_and_hides_no_floor(unit):
+    command = "rm -rf /\n" + unit * (30_000 // len(unit))
+    assert _would_stall(command.encode())
+    assert classify(shell(command)).label == "floor"
+    assert not _would_stall(b"cat > notes.md <<EOF\n" + b"a $line of (text)\n" * 1500 + b"EOF\n")
