@@ -30,6 +30,23 @@ def killed(gate, role):
 
 
 @contextmanager
+def _operators_away(load, proxy):
+    """Begins once that proxy has holds open."""
+    load.operators_present = False
+    eventually(lambda: metric(load.gate, proxy, "holdgate_proxy_holds") >= 3, "the proxy to have holds")
+    yield
+    load.operators_present = True
+
+
+@contextmanager
+def killed_with_holds(load, proxy):
+    with _operators_away(load, proxy):
+        load.gate.kill(proxy)
+    yield
+    load.gate.start(proxy)
+
+
+@contextmanager
 def paused(gate, role):
     gate.processes[role].send_signal(signal.SIGSTOP)
     yield
@@ -57,10 +74,10 @@ def broker_paused(brokers, topic):
 
 def endure(load, fault, at_least_s=0):
     """Keeps up the fault until the others serve every org without the victim, and gives how long that took."""
+    load.seconds_until_served(time.time())
     with fault:
         seconds = load.seconds_until_served(time.time())
         time.sleep(max(at_least_s - seconds, 0))
-    load.seconds_until_served(time.time())
     return seconds
 
 
@@ -68,11 +85,9 @@ def restart(load, role):
     """As a deployment would. A proxy is stopped with holds open, which are approved only once it drains."""
     gate = load.gate
     if role.startswith("llmproxy"):
-        load.operators_present = False
-        eventually(lambda: metric(gate, role, "holdgate_proxy_holds") >= 2, "the proxy to have holds")
-        gate.processes[role].terminate()
-        eventually(lambda: not gate.is_ready(role), "the proxy to stop taking requests")
-        load.operators_present = True
+        with _operators_away(load, role):
+            gate.processes[role].terminate()
+            eventually(lambda: not gate.is_ready(role), "the proxy to stop taking requests")
     else:
         gate.processes[role].terminate()
     assert gate.processes[role].wait(60) == 0

@@ -66,7 +66,7 @@ def test_nothing_is_lost_as_each_kind_of_process_is_killed_and_paused(gate, brok
     plan = {  # each with the least time for which it lasts
         "worker killed": (lambda: faults.killed(gate, faults.serving_worker(gate)), 0),
         "worker paused": (lambda: faults.paused(gate, faults.serving_worker(gate)), 0),
-        "proxy killed": (lambda: faults.killed(gate, "llmproxy"), 0),
+        "proxy killed": (lambda: faults.killed_with_holds(load, "llmproxy"), 0),
         "proxy paused": (lambda: faults.paused(gate, "llmproxy-2"), 7),
         "API killed": (lambda: faults.killed(gate, "api"), 0),
         "API paused": (lambda: faults.paused(gate, "api-2"), 7),
@@ -82,4 +82,5 @@ def test_nothing_is_lost_as_each_kind_of_process_is_killed_and_paused(gate, brok
     outcomes = checked(load)
     faults.assert_every_copy_serves(gate, load.orgs)
     assert outcomes.keys() >= {"allowed", "rejected", "approved", "denied", "expired"}
+    assert any(call.status is None for call in load.calls), "no call was under way in the killed proxy"
     assert seconds["worker killed"] < TAKEOVER_S
