@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: chaos fuzz simulate setup demo demo-kafka kafka lint test test-pi bench bench-all constraints
+.PHONY: setup demo demo-kafka kafka lint test test-pi simulate fuzz chaos bench bench-all constraints
 
-setup: .venv/.installed
+# The demo leaves out the tools for testing, which are half of the install.
+PROFILE := $(if $(filter-out demo demo-kafka kafka,$(or $(MAKECMDGOALS),setup)),dev,run)
 
-.venv/.installed: pyproject.toml constraints.txt
+setup: .venv/.installed-$(PROFILE)
+
+.venv/.installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.$(if $(filter dev,$*),[dev])'
 	mkdir -p .venv/typing/holdgate
 	for package in $(PACKAGES); do ln -sfn ../../../$$package .venv/typing/holdgate/$$package; done
-	touch $@
+	touch .venv/.installed-run $@
 
 demo: setup
 	$(BIN)/holdgate demo
