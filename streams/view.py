@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import NamedTuple
 
+import structlog
+
 from holdgate.engine.state import OrgState
 from holdgate.schemas.events import (
     EVENTS,
@@ -22,6 +24,8 @@ from holdgate.streams.control import Control
 from holdgate.streams.fold import Fold, events_in
 from holdgate.streams.log.chain import Chain, ChainBrokenError, Cursor, payload_of, record_at
 from holdgate.streams.log.interface import Log, LogUnavailableError, Record
+
+logger = structlog.get_logger()
 
 _KINDS = kinds_of(Held, Judged, Voted, Ended, GrantRevoked) | GRANT_USED
 _PAUSE_S = 0.05
@@ -70,9 +74,6 @@ class View:
         async with aclosing(self._log.follow("events", starts, _PAUSE_S)) as batches:
             async for partition, records in batches:
                 self._accept(partition, records)
-
-    def troubles(self) -> list[str]:
-        return list(self._broken.values())
 
     async def current(self, orgs: list[str]) -> list[OrgState]:
         """These orgs' state, with everything that was durable when this was called."""
@@ -157,6 +158,9 @@ class View:
                     for subscription in subscriptions:
                         subscription.put_nowait((Position(after, index), event))
         except ChainBrokenError as error:
+            # Not a matter of readiness: a balancer would take every API away from the other partitions' orgs.
+            if partition not in self._broken:
+                logger.error("partition_stopped", partition=partition, cause=str(error))
             self._broken[partition] = str(error)
         for subscription in [s for s in subscriptions if s.qsize() > _SUBSCRIBER_BACKLOG]:
             subscriptions.discard(subscription)

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing, suppress
+from itertools import count
 
 import structlog
 
@@ -19,7 +20,11 @@ from holdgate.streams.log.interface import Log, LogUnavailableError, Topic
 logger = structlog.get_logger()
 
 _STARTING = "the audit is starting"
+_DAMAGED = "Code: 246."
+"""ClickHouse's CORRUPTED_DATA. A full disk can leave a part with an empty file, which never heals."""
 _ROUND_S = 1.0
+_ROUNDS_A_CHECK = 10
+"""Asking whether there has been a rebuild is most of what an idle round would cost."""
 _BATCH_ROWS = 10_000
 _ROWS_BETWEEN_YIELDS = 25
 """Under `up`, requests share this event loop."""
@@ -49,26 +54,33 @@ class Projector:
         await asyncio.wait([self._next_round], timeout=seconds)
 
     async def run(self) -> None:
-        while True:
+        for number in count():
             this_round, self._next_round = self._next_round, asyncio.get_running_loop().create_future()
+            hurried = self._hurry.is_set()
             self._hurry.clear()
-            await self.round()
+            await self.round(hurried or number % _ROUNDS_A_CHECK == 0)
             this_round.set_result(None)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._hurry.wait(), _ROUND_S)
 
-    async def round(self) -> None:
+    async def round(self, check_generation: bool = True) -> None:
         """After a failure of ClickHouse, the next round starts from whatever cursor it turns out to hold."""
         try:
             with suppress(LogUnavailableError):
-                await self.catch_up()
+                await self.catch_up(check_generation)
         except AuditUnavailableError as error:
             if self.trouble in ("", _STARTING):
                 logger.warning("audit_delayed", cause=str(error))
             self.trouble, self._generation = str(error), ""
+            if _DAMAGED in self.trouble:
+                logger.warning("audit_damaged", action="rebuilding it from the log")
+                with suppress(AuditUnavailableError):
+                    await schema.empty(self._database)
 
-    async def catch_up(self) -> None:
-        if not self._generation or self._generation != await schema.generation(self._database):
+    async def catch_up(self, check_generation: bool = True) -> None:
+        if not self._generation or (
+            check_generation and self._generation != await schema.generation(self._database)
+        ):
             await self._resume()
         started = now_ms()
         for source, chain in self._chains.items():

@@ -118,7 +118,7 @@ class KafkaLog:
             if messages
         }
 
-    def _consumer(self, fetch_wait_ms: int = 500) -> Any:
+    def _consumer(self, fetch_wait_ms: int = 2000) -> Any:
         return AIOKafkaConsumer(
             enable_auto_commit=False,
             auto_offset_reset="none",

@@ -72,11 +72,12 @@ def test_a_gap_in_the_events_stops_that_partition_and_no_other(gate, orgs):
         return message in gate.http.get(f"{gate.url(role)}/readyz").text
 
     assert_refused(orgs[0].call(SMALL), 503)
-    eventually(lambda: says_so("worker") and says_so("api"), "/readyz to name the gap")
+    eventually(lambda: says_so("worker"), "/readyz to name the gap")
     (line,) = worker_lines(gate, "partition_stopped")
     assert message in line
     assert message in gate.api("GET", "/approvals", orgs[0].operator, expect=503).text
 
+    assert gate.is_ready("api")
     assert orgs[1].call(SMALL).status_code == 200
     approval, waiting = orgs[1].hold()
     orgs[1].decide(approval, "approve")

@@ -166,5 +166,7 @@ async def test_the_tenants_sql_parses_whatever_the_orgs_name(recorded, database)
     parsed = [
         (await database.query("SELECT formatQuerySingleLine({s:String})", s=s))[0][0] for s in statements
     ]
-    assert [text.split()[0] for text in parsed] == ["CREATE"] * 4 + ["GRANT"] * (len(parsed) - 4)
+    assert [text.split()[0] for text in parsed] == ["CREATE"] * (1 + len(schema.DATA_TABLES)) + [
+        "GRANT"
+    ] * len(schema.DATA_TABLES + schema.VIEWS)
     assert "org = 'o\\'; DROP TABLE x; --\\\\'" in parsed[1]
