@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: setup demo demo-kafka kafka lint test test-pi simulate fuzz chaos bench bench-all constraints
+.PHONY: setup demo demo-kafka kafka lint test test-long test-pi simulate fuzz chaos bench bench-all constraints
 
 # The demo leaves out the tools for testing, which are half of the install.
 PROFILE := $(if $(filter-out demo demo-kafka kafka,$(or $(MAKECMDGOALS),setup)),dev,run)
@@ -32,7 +32,10 @@ lint: setup
 	PYTHONPATH=.venv/typing $(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not long"
+
+test-long: setup
+	$(BIN)/pytest -q -n 2 --dist loadfile -m long
 
 test-pi: setup
 	$(BIN)/pytest -q tests/harness/real_pi.py

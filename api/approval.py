@@ -124,9 +124,9 @@ def _shown_call(ruling: Ruling, call: Call | None) -> ShownCall:
     )
 
 
-def _unrounded(number: str) -> None:
-    if Decimal(repr(float(number))) != Decimal(number):
-        raise ValueError("it would be shown as another number")
+def _unrounded(number: str) -> float | str:
+    """A number that a float would change stays as it was written."""
+    return float(number) if Decimal(repr(float(number))) == Decimal(number) else number
 
 
 def _shown_reading(reading: Reading) -> ShownReading:
@@ -134,8 +134,8 @@ def _shown_reading(reading: Reading) -> ShownReading:
     if not reading.freeform:
         try:  # text with a repeated key stays text, or the operator would see only one of its values
             text = (parsed or "{}").encode()
-            parsed = jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
-            json.loads(text, parse_float=_unrounded, parse_int=str)
+            jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
+            parsed = json.loads(text, parse_float=_unrounded)
         except (ValueError, ArithmeticError):
             parsed = reading.arguments
     return ShownReading(tool=reading.name, arguments=parsed, arguments_text=reading.arguments)

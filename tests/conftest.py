@@ -19,3 +19,11 @@ def kafka():
     else:
         with Broker() as broker:
             yield broker.bootstrap
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test marked `long_on_kafka` runs on the embedded log in `make test`, and on both in `make test-long`."""
+    for item in items:
+        if item.get_closest_marker("long_on_kafka") and "kafka" in item.name.partition("[")[2]:
+            item.add_marker("long")

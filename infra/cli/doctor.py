@@ -19,7 +19,7 @@ def doctor(*, settings: Settings = _DEFAULTS, json: Annotated[bool, Parameter(ne
         Print the findings as JSON.
     """
     from holdgate.infra.doctor.examination import examine
-    from holdgate.infra.server.run import run_to_end
+    from holdgate.infra.server.loop import run_to_end
 
     findings = run_to_end(examine(settings), log_level="critical")
     healthy = all(finding.status != "failure" for finding in findings)

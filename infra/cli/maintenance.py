@@ -37,8 +37,8 @@ def backup(
     without_master_key
         Leave it out, so that the backup alone opens no argument.
     """
+    from holdgate.infra.server.loop import run_to_end
     from holdgate.infra.server.maintenance import back_up
-    from holdgate.infra.server.run import run_to_end
 
     say(
         f"Backed up {_counted(run_to_end(back_up(_beside_server(settings), folder, not without_master_key)))}."
@@ -50,7 +50,7 @@ def backup(
 def restore(folder: Path, /, *, settings: StorageSettings = _DEFAULTS) -> None:
     """Fill a new, empty log of either kind from a backup. Safe to run again if it is interrupted."""
     from holdgate.infra.server import maintenance
-    from holdgate.infra.server.run import run_to_end
+    from holdgate.infra.server.loop import run_to_end
 
     say(f"Restored {_counted(run_to_end(maintenance.restore(settings, folder)))}.")
     say("With a ClickHouse server that has newer rows, run `holdgate audit rebuild` once Holdgate is up.")
@@ -67,7 +67,7 @@ def rotate_master(
         Where servers have their own copies of the file: run the three in order, copying it to all after each.
     """
     from holdgate.infra.server import maintenance
-    from holdgate.infra.server.run import run_to_end
+    from holdgate.infra.server.loop import run_to_end
 
     settings = _beside_server(settings)
     if retired := run_to_end(maintenance.rotate_master(settings, stage)):

@@ -47,7 +47,7 @@ def init(
     print_only
         Change nothing, and list what a Kafka admin must create.
     """
-    from holdgate.infra.server.run import run_to_end
+    from holdgate.infra.server.loop import run_to_end
     from holdgate.infra.server.storage import open_storage
 
     async def set_up() -> None:

@@ -9,7 +9,8 @@ from holdgate.api.errors import ApiError
 from holdgate.api.oidc import IdentityProvider
 from holdgate.infra.doctor.findings import Finding, Status
 from holdgate.infra.errors import UserError
-from holdgate.infra.server.configs import api_config, proxy_config
+from holdgate.infra.server.api_config import api_config
+from holdgate.infra.server.configs import proxy_config
 from holdgate.infra.settings import Settings
 
 TIMEOUT = aiohttp.ClientTimeout(total=5)

@@ -12,7 +12,7 @@ import structlog
 from holdgate.api.audit_store import AuditStore
 from holdgate.infra import data_dir
 from holdgate.infra.server.audit import open_database
-from holdgate.infra.server.configs import api_config, judge_config, notify_config, proxy_config
+from holdgate.infra.server.configs import judge_config, notify_config, proxy_config
 from holdgate.infra.server.listener import Listener
 from holdgate.infra.server.storage import Storage, open_storage
 from holdgate.infra.settings import Settings
@@ -162,13 +162,13 @@ class Node:
         from holdgate.api.app import build_api
         from holdgate.api.backend import Backend
         from holdgate.api.replay_jobs import ReplayJobs
+        from holdgate.infra.server.api_config import api_config
         from holdgate.infra.server.replay_process import replay_in_child
         from holdgate.streams.view import View
 
         view = View(services.log, services.control)
         await view.load()
         self._spawn(view.follow())
-        self._checks.append(view.troubles)
         self._before_stop.append(view.close)
         replays = ReplayJobs(partial(replay_in_child, self._settings))
         self._before_stop.append(replays.cancel_all)

@@ -1,4 +1,4 @@
-"""Running a coroutine or a node as a whole process."""
+"""Running a node as a whole process."""
 
 import asyncio
 import io
@@ -7,22 +7,14 @@ import signal
 import sys
 from collections.abc import Collection, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
-import uvloop
 
 from holdgate.infra import data_dir
-from holdgate.infra.errors import UserError
-from holdgate.infra.server.logs import configure_logging
+from holdgate.infra.server.loop import run_to_end
 from holdgate.infra.server.node import Node, RoleName
 from holdgate.infra.settings import Settings
-from holdgate.schemas.codec import UndecodableError
-from holdgate.streams.log.chain import ChainBrokenError
-from holdgate.streams.log.interface import LogSetupError, LogUnavailableError
-from holdgate.streams.master_key import MasterKeyError
-
-T = TypeVar("T")
 
 logger = structlog.get_logger()
 
@@ -35,20 +27,6 @@ class _LossyFile(io.FileIO):
             return super().write(data)
         except OSError:
             return len(data)
-
-
-def run_to_end(work: Coroutine[Any, Any, T], log_level: str = "warning") -> T:
-    """Leaves behind whatever is still running, since a Kafka client does not stop while its broker is down."""
-    configure_logging(log_level)
-    loop = uvloop.new_event_loop()
-    asyncio.set_event_loop(loop)
-    try:
-        return loop.run_until_complete(work)
-    except (LogSetupError, LogUnavailableError, MasterKeyError, ChainBrokenError, UndecodableError) as error:
-        raise UserError(str(error)) from None
-    finally:
-        loop.set_exception_handler(lambda *_: None)
-        sys.unraisablehook = lambda _: None
 
 
 def run_node(settings: Settings, roles: Collection[RoleName], set_up: bool) -> None:

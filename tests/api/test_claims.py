@@ -7,7 +7,7 @@ import pytest
 from holdgate.api.errors import ApiError
 from holdgate.api.oidc_claims import UNMAPPED, ClaimMapping
 from holdgate.infra.errors import UserError
-from holdgate.infra.server.configs import api_config
+from holdgate.infra.server.api_config import api_config
 from holdgate.infra.settings import Settings
 from tests.support.identity import person
 

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from holdgate.api.app import build_api
-from holdgate.infra.server.configs import api_config
+from holdgate.infra.server.api_config import api_config
 from holdgate.infra.settings import Settings
 from tests.support.org import LARGE, PAYMENTS, bearer
 from tests.support.problems import assert_refused

@@ -115,5 +115,5 @@ def test_a_key_that_is_revoked_while_it_waits_gets_nothing(gate, org):
 def test_a_number_that_would_be_rounded_is_shown_as_it_was_written(org):
     body = CHAT.reply(LARGE).body.replace(b"5000", b"1000.00000000000000001")
     approval, _ = org.hold(lambda: org.send(Reply(body)))
-    assert "1000.00000000000000001" in approval["calls"][0]["arguments"]
+    assert approval["calls"][0]["arguments"]["amount"] == "1000.00000000000000001"
     assert org.approvals(status="") == [approval]

@@ -78,6 +78,7 @@ def test_at_a_terminal_it_waits_for_the_command_that_it_prints(tmp_path):
         assert process.wait() == 0
 
 
+@pytest.mark.long
 def test_an_interrupt_stops_its_server_and_removes_its_data(tmp_path):
     with demo_at_a_terminal(tmp_path) as (process, read_until, _):
         port = re.search(r"--url http://127.0.0.1:(\d+)", read_until("Waiting"))[1]

@@ -214,6 +214,7 @@ def test_another_site_cannot_sign_a_browser_in_or_out(keyed, headers):
     assert browser.post("/auth/key", json={"key": org.operator}, headers=ours).status_code == 204
 
 
+@pytest.mark.long
 def test_a_session_is_secure_works_on_any_copy_and_ends_while_the_provider_is_down(provider, kafka):
     flags = {"public_url": "https://127.0.0.1:1", "session_lifetime": "4s"}
     with (

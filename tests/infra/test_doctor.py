@@ -86,6 +86,7 @@ def test_everything_that_is_down_is_named_in_one_run(provider):
     assert all(line.startswith("failure") for line in found.values())
 
 
+@pytest.mark.long
 def test_on_kafka_it_wants_topics_and_then_a_worker(provider, kafka):
     with closing(Gate(provider, kafka, roles=("worker",), partitions=1)) as gate:
         assert "run `holdgate init` first" in doctor(gate, healthy=False)["topics"]

@@ -27,17 +27,24 @@ def test_a_seed_gives_the_same_run_and_runs_reach_every_outcome():
     }  # fmt: skip
 
 
+def failures():
+    """With a check removed, a run may also break a worker before the invariants are reached."""
+    for seed in range(30):
+        try:
+            simulate(seed, check)
+        except (AssertionError, KeyError) as error:
+            yield str(error)
+
+
 def test_it_fails_when_a_writer_does_not_check_the_chain(monkeypatch):
     async def assume_won(chain, log, value):
         chain.next_offset = len(log.records[chain.topic, chain.partition])
         return True if value else None
 
     monkeypatch.setattr(Chain, "next_is", assume_won)
-    with pytest.raises(AssertionError, match=r"without a durable allow|decision was lost"):
-        simulate(1, check)
+    assert any("durable allow" in failure or "was lost" in failure for failure in failures())
 
 
 def test_it_fails_when_repeats_are_not_checked(monkeypatch):
     monkeypatch.setattr(decide, "is_repeat", lambda state, command: False)
-    with pytest.raises(AssertionError, match=r"decided twice|without a durable allow"):
-        simulate(1, check)
+    assert any("decided twice" in failure or "durable allow" in failure for failure in failures())
