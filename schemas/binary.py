@@ -23,6 +23,9 @@ _HEAD_BYTES = 28
 _MOST_HEADS = 1024
 _MOST_A_HEAD = 8
 _LONGEST_REMEMBERED = 512
+_TIME_BYTES = 6
+_TIMES: dict[bytes, int] = {}
+"""Recent numbers of that length. They are times, which the events of a batch share."""
 
 _SET_VALUES, _SET_GIVEN, _SET_EXTRA, _SET_PRIVATE = (
     vars(BaseModel)[slot].__set__
@@ -74,16 +77,21 @@ def union_of(branches: Sequence[Any]) -> Reader:
 
 
 def _shape(model: type[BaseModel]) -> Reader:
-    fields = [(name, reader_of(field.annotation)) for name, field in model.model_fields.items()]
+    fields = [
+        (name, reader_of(field.annotation), get_origin(field.annotation) is list)
+        for name, field in model.model_fields.items()
+    ]
     given = set(model.model_fields)
 
     def read(data: bytes, at: int) -> tuple[BaseModel, int]:
         values = {}
-        for name, read_field in fields:
+        for name, read_field, is_list in fields:
             if read_field is _string and not (length := data[at]) & 0x81:  # most fields: short text
                 start = at + 1
                 at = start + (length >> 1)
                 values[name] = data[start:at].decode() if length else ""
+            elif is_list and not data[at]:
+                values[name], at = [], at + 1
             else:
                 values[name], at = read_field(data, at)
         shape = object.__new__(model)  # as `model_construct` does, without its search for defaults
@@ -129,6 +137,8 @@ def _literal(words: Sequence[str]) -> Reader:
 def _long(data: bytes, at: int) -> tuple[int, int]:
     value = data[at]
     if value > 0x7F:
+        if (time := _TIMES.get(head := data[at : at + _TIME_BYTES])) is not None:
+            return time, at + _TIME_BYTES
         value &= 0x7F
         for shift in (7, 14, 21, 28, 35, 42, 49, 56, 63):
             at += 1
@@ -138,6 +148,10 @@ def _long(data: bytes, at: int) -> tuple[int, int]:
                 break
         else:
             raise ValueError("a number of over 64 bits")
+        if shift == 7 * (_TIME_BYTES - 1):
+            if len(_TIMES) >= _MOST_HEADS:
+                _TIMES.clear()
+            _TIMES[head] = (value >> 1) ^ -(value & 1)
     return (value >> 1) ^ -(value & 1), at + 1
 
 

@@ -5,12 +5,13 @@ or several where the arguments are unreadable. The most severe outcome is the ca
 """
 
 from holdgate.engine.policy.arguments import Arguments, parse_arguments
+from holdgate.engine.policy.assessment import Assessment
 from holdgate.engine.policy.canonical import dump_policy, load_policy, policy_schema
 from holdgate.engine.policy.checking import TestResult, check_policy
 from holdgate.engine.policy.conditions import Condition, Facts
 from holdgate.engine.policy.editing import set_rule
 from holdgate.engine.policy.errors import PolicyError
-from holdgate.engine.policy.evaluation import Assessment, Evaluation, Explanation, Policy
+from holdgate.engine.policy.evaluation import Evaluation, Explanation, Policy
 from holdgate.engine.policy.outcomes import Outcome, Step
 from holdgate.engine.policy.plugins import Finding, Plugin, PluginCall, PluginFactory
 from holdgate.engine.policy.reading import MAX_POLICY_BYTES, read_policy

@@ -4,34 +4,19 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from holdgate.engine.policy.assessment import Assessment
 from holdgate.engine.policy.conditions import Facts
 from holdgate.engine.policy.floors import TOO_MUCH_SHELL, floor_outcome, has_too_much_shell
 from holdgate.engine.policy.outcomes import NO_RULE, Outcome, Step, failure
 from holdgate.engine.policy.plugins import PluginFactory, PluginInspector
 from holdgate.engine.policy.rules import RuleInspector, Subject
-from holdgate.engine.tools import Classification, classify
+from holdgate.engine.tools import Classification, classify, part_by_name
 from holdgate.schemas.calls import Call, Executor
 from holdgate.schemas.policy import ASKING, Mode, PolicyDocument
 from holdgate.schemas.verdicts import SEVERITY, Agent, Redaction, Ruling, ShadowRuling, Verdict
 
 MAX_TOOL_NAME = 256
-
-
-class Assessment(NamedTuple):
-    """What lies behind the ruling on one call."""
-
-    classifications: list[Classification]
-    """One for each reading."""
-    said: list[tuple[str, Outcome]]
-    """Each outcome that is enforced, with the type of the part that it is for."""
-
-    def asks(self) -> list[tuple[str, Outcome]]:
-        return [(tool_type, outcome) for tool_type, outcome in self.said if outcome.verdict in ASKING]
-
-    def is_covered(self) -> bool:
-        """Whether a rule or a default certainly took every part."""
-        taken = {tool_type for tool_type, outcome in self.said if not outcome.unreadable}
-        return all(part.type in taken for each in self.classifications for part in each.parts)
+_REMEMBERED = 1024
 
 
 class Evaluation(NamedTuple):
@@ -96,6 +81,9 @@ class Policy:
         ]
         self._last_version = self.versions[-1] if layers else 0
         self.enforced = not self._stages or any(stage.mode == "enforce" for stage in self._stages)
+        self._has_plugins = any(isinstance(stage.inspector, PluginInspector) for stage in self._stages)
+        self._by_name: dict[tuple[str, str, str, str], tuple[_Judged, set[tuple[str, str]]]] = {}
+        """Rulings that no argument had a part in, with the rules that they matched."""
         self.rule_names = [name for stage in self._stages for name in stage.inspector.rule_names]
 
     def evaluate(self, calls: Sequence[Call], agent: Agent, cwd: str = "") -> Evaluation:
@@ -174,12 +162,41 @@ class Policy:
         return explanations
 
     def _judge(self, call: Call, agent: Agent, cwd: str, matched: set[tuple[str, str]]) -> _Judged:
-        classifications, subjects = _subjects(call, agent, cwd)
+        name = call.readings[0].name
+        key = (name, call.namespace, call.executed_by, agent.tier)
+        if len(call.readings) == 1 and (known := self._by_name.get(key)):
+            (ruling, outcome, position, earlier), rules = known
+            matched |= rules
+            return _Judged(ruling, outcome, position, Assessment(call, cwd, earlier.said, []))
+        part = part_by_name(name, call.namespace) if len(call.readings) == 1 else None
+        if part is None:
+            return self._judge_parts(call, cwd, *_subjects(call, agent, cwd), matched)
+        parsed: list[Facts] = []
+        rules = set()
+        judged = self._judge_parts(
+            call, cwd, [], [Subject(call, call.readings[0], part, agent, parsed)], rules
+        )
+        matched |= rules
+        if not (parsed or self._has_plugins or judged.outcome.rule == "error"):
+            if len(self._by_name) >= _REMEMBERED:
+                self._by_name.clear()
+            without_call = Assessment(Call(()), "", judged.assessment.said, [])
+            self._by_name[key] = (judged._replace(assessment=without_call), rules)
+        return judged
+
+    def _judge_parts(
+        self,
+        call: Call,
+        cwd: str,
+        classifications: list[Classification],
+        subjects: list[Subject],
+        matched: set[tuple[str, str]],
+    ) -> _Judged:
         enforced: list[tuple[str, Outcome]] = []
         shadow: tuple[Outcome, ...] = ()
         best, severity, decider = NO_RULE, -1, len(self._stages)
         tool, tool_type, version = call.readings[0].name, subjects[0].part.type, self._last_version
-        for reading, classification in zip(call.readings, classifications, strict=True):
+        for reading, classification in zip(call.readings, classifications, strict=False):
             if classification.floor and self.versions:
                 outcome = floor_outcome(classification)
                 doing = next(
@@ -208,7 +225,7 @@ class Policy:
         ruling = _ruling(
             tool[:MAX_TOOL_NAME], tool_type[:MAX_TOOL_NAME], call.executed_by, best, version, shadow
         )
-        return _Judged(ruling, best, decider, Assessment(classifications, enforced))
+        return _Judged(ruling, best, decider, Assessment(call, cwd, enforced, classifications))
 
 
 def _subjects(call: Call, agent: Agent, cwd: str) -> tuple[list[Classification], list[Subject]]:

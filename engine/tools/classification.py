@@ -55,6 +55,16 @@ def classify(reading: Reading, cwd: str = "", namespace: str = "") -> Classifica
     )
 
 
+def part_by_name(name: str, namespace: str = "") -> Part | None:
+    """The one part of a tool whose type no argument can change, and which can trip no floor."""
+    if len(name) + len(namespace) > _MAX_CACHED_CHARACTERS:
+        return None
+    tool, foreign = _identify(name, namespace)
+    if foreign:
+        return None if tool else foreign.parts[0]
+    return Part(tool, False) if tool in CLEARABLE and tool != "Bash" else None
+
+
 @lru_cache(maxsize=4096)
 def _identify(name: str, namespace: str) -> tuple[str, Classification | None]:
     """The harness's tool that the name suggests, if any, and a classification if it is somebody else's."""

@@ -8,6 +8,7 @@ from holdgate.engine.evolve import evolve
 from holdgate.engine.state import State
 from holdgate.schemas.commands import Abandon, Expire, Poll, Resolve
 from holdgate.schemas.control import PolicyWritten, Scope
+from holdgate.schemas.verdicts import Agent
 from tests.support.engine import Engine, call
 from tests.support.org import PAYMENTS, policy_of
 
@@ -128,3 +129,28 @@ def test_a_lock_binds_only_narrower_scopes(engine):
 def test_the_shell_text_of_one_response_is_bounded(engine, count, status):
     reply = engine.inspect(*[call("Bash", command="echo " + "x" * 3000)] * count)
     assert (reply.status, "over the limit" in reply.detail) == (status, status == "rejected")
+
+
+def test_a_ruling_is_reused_only_where_no_argument_had_a_part_in_it():
+    rules = [
+        {"tool": "Read", "when": "args.path == 'b'", "verdict": "deny"},
+        {"tool": "Grep", "tiers": ["api"], "verdict": "ask"},
+    ]
+    engine = Engine(policy_of(*rules))
+    calls = [
+        call("read_file", path="a"),
+        call("read_file", path="b"),
+        call("grep"),
+        call("grep"),
+        call("search"),
+    ]
+    assert [engine.inspect(made).status for made in calls] == [
+        "allowed",
+        "rejected",
+        "pending",
+        "pending",
+        "allowed",
+    ]
+    assert (
+        engine.inspect(call("grep"), agent=Agent(org="acme", name="bot", tier="subagent")).status == "allowed"
+    )
