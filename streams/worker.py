@@ -111,6 +111,9 @@ class FaustWorker:
         async def assigned(_: Any, partitions: Any, **__: Any) -> None:
             self._deciders.assign([place.partition for place in partitions])
             self._joined = True
+            # While a fetched batch waits to be read, aiokafka would long-poll the other partitions alone, and so
+            # keep this one waiting for 1.5 s. It does so after this back-off, which Faust has no setting for.
+            app.consumer._thread._consumer._fetcher._prefetch_backoff = 2.0
 
         app.agent(commands, name="route_commands")(route_commands)
         app.agent(judge_work, name="ask_judge")(ask_judge)

@@ -85,7 +85,8 @@ class KafkaLog:
     ) -> AsyncGenerator[tuple[int, list[Record]], None]:
         positions = dict(starts)
         while True:
-            consumer = self._consumer()
+            # With several partitions, a long poll of the idle ones can keep a busy one waiting.
+            consumer = self._consumer(2000 if len(positions) == 1 else 500)
             try:
                 await consumer.start()
                 places = [TopicPartition(self.config.topic(topic), partition) for partition in positions]
@@ -118,7 +119,7 @@ class KafkaLog:
             if messages
         }
 
-    def _consumer(self, fetch_wait_ms: int = 2000) -> Any:
+    def _consumer(self, fetch_wait_ms: int = 500) -> Any:
         return AIOKafkaConsumer(
             enable_auto_commit=False,
             auto_offset_reset="none",
