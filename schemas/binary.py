@@ -84,7 +84,7 @@ def _shape(model: type[BaseModel]) -> Reader:
     given = set(model.model_fields)
 
     def read(data: bytes, at: int) -> tuple[BaseModel, int]:
-        values = {}
+        values: dict[str, Any] = {}
         for name, read_field, is_list in fields:
             if read_field is _string and not (length := data[at]) & 0x81:  # most fields: short text
                 start = at + 1
