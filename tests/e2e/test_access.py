@@ -143,6 +143,7 @@ def test_arguments_and_keys_reach_no_log_line_metric_or_file(gate, org):
     metrics = [
         gate.http.get(f"{url}/metrics").raise_for_status().content for url in (gate.proxy_url, gate.api_url)
     ]
-    files = [path.read_bytes() for path in gate.home.rglob("*") if path.is_file()]
+    files = gate.file_bytes()
+    assert gate.admin_token.encode() in files
     for text in (secret, org.agent, org.operator):
-        assert not any(text.encode() in place for place in (refusal.content, *metrics, *files))
+        assert not any(text.encode() in place for place in (refusal.content, *metrics, files))

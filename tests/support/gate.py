@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -173,8 +174,17 @@ class Gate:
         return {
             "log": asyncio.run(topic_bytes(StorageSettings(**self.log_flags))),
             "clickhouse": clickhouse_bytes(audit),
-            "files": b"".join(file.read_bytes() for file in self.home.rglob("*") if file.is_file()),
+            "files": self.file_bytes(),
         }
+
+    def file_bytes(self):
+        """Of every file that it wrote. While ClickHouse runs, its files and folders come and go."""
+        contents = []
+        for folder, _, names in os.walk(self.home):
+            for file in filter(Path.is_file, (Path(folder, name) for name in names)):
+                with suppress(FileNotFoundError):
+                    contents.append(file.read_bytes())
+        return b"".join(contents)
 
     def destroy_data_keys(self):
         """As if their retention had passed."""
