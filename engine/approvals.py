@@ -80,7 +80,8 @@ def give_up(org: OrgState, command: Abandon | Expire, now: int) -> list[Event]:
 
 
 def ending(hold: Hold, now: int, outcome: Outcome, detail: str, via: Via = "", **more: Any) -> Ended:
-    more = {"notes": hold.notes, "approvers": hold.approvers} | more
+    more.setdefault("notes", list(hold.notes))
+    more.setdefault("approvers", hold.approvers)
     return Ended(
         at=now, request=hold.request, terms=hold.terms, outcome=outcome, detail=detail, via=via, **more
     )

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from msgspec.json import encode as _compact_json
 from pydantic_core import to_json
 
 from holdgate.engine.context import Context
@@ -11,8 +12,6 @@ from holdgate.engine.state import OrgState
 from holdgate.schemas.events import Checkpointed, Decided, Ended, Event, Final, Request
 from holdgate.schemas.judge import APPLIED_REASONS, JudgeNote
 from holdgate.schemas.verdicts import Ruling
-
-AnyFinal = TypeVar("AnyFinal", bound=Final)
 
 ROW_FORMAT = 1
 HASH_BYTES = 32
@@ -68,12 +67,13 @@ def _rows(
 ) -> list[Row]:
     """A request that was refused before any call was read gets one row, with no tool."""
     agent, digest = request.agent, request.digest.hex()
-    who = (agent.name, agent.key_id, agent.group, agent.tier, request.source)
     rows = []
-    for index, ruled in enumerate([_ruled(ruling) for ruling in request.rulings] or [_NO_CALL]):
-        position = first_position and first_position + index
-        place = (agent.org, request.id, index, position, request.at, ended_at)
-        rows.append(Row._make((*place, *who, *ruled, *ending, "", digest)))
+    for index, ruled in enumerate(map(_ruled, request.rulings) if request.rulings else (_NO_CALL,)):
+        cells = (
+            agent.org, request.id, index, first_position and first_position + index, request.at, ended_at,
+            agent.name, agent.key_id, agent.group, agent.tier, request.source, *ruled, *ending, "", digest,
+        )  # fmt: skip
+        rows.append(tuple.__new__(Row, cells))
     for note in notes:
         reason = APPLIED_REASONS.get(note.applied, rows[note.call].reason)
         rows[note.call] = rows[note.call]._replace(judge=to_json(note.on_row()).decode(), reason=reason)
@@ -93,15 +93,15 @@ def final_rows(event: Final, first_position: int) -> list[Row]:
 
 
 def row_hash(previous: bytes, row: Row) -> bytes:
-    return sha256(previous + to_json((ROW_FORMAT, *row))).digest()
+    return sha256(previous + _compact_json((ROW_FORMAT, *row))).digest()
 
 
-def chained(org: OrgState, event: AnyFinal) -> AnyFinal:
-    """The event with its rows linked to the end of the org's chain."""
+def link(org: OrgState, event: Final) -> None:
+    """Completes an event that nobody has seen yet, by linking its rows to the end of the org's chain."""
     hashes = [bytes.fromhex(org.chain_head)]
     for row in final_rows(event, org.chain_length + 1):
         hashes.append(row_hash(hashes[-1], row))
-    return event.model_copy(update={"chain_position": org.chain_length + 1, "chain": b"".join(hashes)})
+    event.chain_position, event.chain = org.chain_length + 1, b"".join(hashes)  # type: ignore[misc]
 
 
 def checkpoint_statement(org: str, position: int, head: str) -> bytes:

@@ -30,12 +30,12 @@ def is_timely(command: Command, now: int) -> bool:
 
 def decide(state: State, command: Command, now: int, context: Context) -> list[Event]:
     """Changes nothing. `now` is never before `state.time`. A late or repeated command gives no event."""
-    if not is_timely(command, now) or is_repeat(state, command):
-        return []
     org = state.org(command.org)
+    if not is_timely(command, now) or is_repeat(state, org, command):
+        return []
     events = _events(org, command, now, context)
     if events and isinstance(events[-1], Final):  # a command ends at most one request, and does so last
-        events[-1] = audit.chained(org, events[-1])
+        audit.link(org, events[-1])
     return events
 
 
@@ -60,8 +60,7 @@ def _events(org: OrgState, command: Command, now: int, context: Context) -> list
     return []
 
 
-def is_repeat(state: State, command: Command) -> bool:
-    org = state.org(command.org)
+def is_repeat(state: State, org: OrgState, command: Command) -> bool:
     return command.id in state.answered or command.id in org.holds or command.id in org.ended
 
 

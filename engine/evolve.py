@@ -29,10 +29,10 @@ SESSIONS_KEPT = 10_000
 
 def evolve(state: State, event: Event) -> State:
     """Changes `state` in place, since a copy for each event would cost more than the decision."""
-    state.time = max(state.time, event.at)
-    answered = state.answered
-    while answered and next(iter(answered.values()))[0] < state.time:
-        answered.popitem(last=False)
+    if event.at > state.time:
+        state.time, answered = event.at, state.answered
+        while answered and next(iter(answered.values()))[0] < state.time:
+            answered.popitem(last=False)
     if change := _CHANGES.get(type(event)):
         change(state, event)
     return state

@@ -1,21 +1,17 @@
 """What becomes of a model's response or a harness's check: it passes, is redacted, is refused or is held."""
 
-from typing import Any
+from dataclasses import replace
 
 from holdgate.engine import grants, holding
 from holdgate.engine.context import Context
 from holdgate.engine.judge.guards import marks_of
-from holdgate.engine.policy import Policy
+from holdgate.engine.policy import UNGOVERNED, Evaluation
 from holdgate.engine.policybook import UnusablePolicyError
 from holdgate.engine.state import OrgState
 from holdgate.schemas.commands import Inspect, Refuse
 from holdgate.schemas.events import NO_OPINION, Decided, Event, Fault, Outcome, Request
-from holdgate.schemas.findings import unpack_findings
+from holdgate.schemas.findings import Findings, unpack_findings
 from holdgate.schemas.policy import ASKING
-from holdgate.schemas.verdicts import Ruling
-
-_NO_POLICY = Policy([], {})
-"""For a request that was under way when its agent's policy was unset."""
 
 
 def inspect(org: OrgState, command: Inspect, now: int, context: Context) -> Event:
@@ -24,57 +20,74 @@ def inspect(org: OrgState, command: Inspect, now: int, context: Context) -> Even
         return refuse(
             refusal_of(command, "unavailable", "the worker cannot open the arguments"), now, context
         )
-    try:
-        policy = context.policies.in_force(command.agent) or _NO_POLICY
+    try:  # a policy may have been unset while the request was under way
+        policy = context.policies.in_force(command.agent) or UNGOVERNED
     except UnusablePolicyError as error:
         return refuse(refusal_of(command, "unavailable", str(error)), now, context)
-
     findings, presence = unpack_findings(packed), command.presence
     evaluation = policy.evaluate(findings.calls, command.agent, findings.cwd)
-    session = {"session": presence.session, "marks": marks_of(evaluation.assessments)} if presence else {}
-    request = _request(command, now, context, evaluation.rulings, digest=command.digest, **session)
-
-    redactions = evaluation.redactions
-    may_pass = not (presence and redactions) and not command.observed  # a harness cannot redact, so it asks
-    asking = evaluation.verdict in ASKING
-    uses = (
-        grants.cover(org, request, findings, evaluation, context)
-        if asking and may_pass and org.grants
-        else []
+    request = Request(
+        id=command.id,
+        at=now,
+        agent=command.agent,
+        source=command.source,
+        digest=command.digest,
+        control_position=context.policies.directory.position,
+        rulings=evaluation.rulings,
+        session=presence.session if presence else "",
+        marks=marks_of(evaluation.assessments) if presence else 0,
     )
+    return _settle(org, command, request, findings, evaluation, context)
 
-    def decided(outcome: Outcome, detail: str, fault: Fault = "", **more: Any) -> Event:
-        if uses and not fault:
-            makers = dict.fromkeys(org.grants[use.grant_id].grant.granted_by for use in uses)
-            more |= {"grant_uses": uses, "decided_by": ", ".join(makers)}
-        return Decided(
-            at=now,
-            request=request,
-            outcome=outcome,
-            detail=detail,
-            via="" if fault else "grant" if uses else "policy",
-            not_after=command.not_after,
-            sealed=command.sealed,
-            fault=fault,
-            **more,
-        )
 
+def _settle(
+    org: OrgState,
+    command: Inspect,
+    request: Request,
+    findings: Findings,
+    evaluation: Evaluation,
+    context: Context,
+) -> Event:
     if command.observed:
-        return decided("allowed", "")
+        return _decided(command, request, "allowed", "")
     if evaluation.verdict == "reject":
-        return decided("rejected", evaluation.reason)
-    if may_pass and (uses or not asking):
-        if not redactions:
-            silent = presence and not all(assessment.is_covered() for assessment in evaluation.assessments)
-            return decided("allowed", NO_OPINION if silent else "")
-        if command.streamed:
-            return decided("refused", "policy redacts a call, and a stream cannot be redacted", "unreadable")
-        return decided("redacted", "" if uses else evaluation.reason, redactions=redactions)
+        return _decided(command, request, "rejected", evaluation.reason)
+    if not (command.presence and evaluation.redactions):  # a harness cannot redact, so it asks
+        if evaluation.verdict not in ASKING:
+            return _released(command, request, evaluation, evaluation.reason)
+        if org.grants and (uses := grants.cover(org, request, findings, evaluation, context)):
+            event = _released(command, request, evaluation, "")
+            makers = ", ".join(dict.fromkeys(org.grants[use.grant_id].grant.granted_by for use in uses))
+            return event if event.fault else replace(event, via="grant", grant_uses=uses, decided_by=makers)
     if not command.hold_quota:
-        return decided("refused", "the proxy is at its limit of holds", "over_quota")
+        return _decided(command, request, "refused", "the proxy is at its limit of holds", "over_quota")
     if len(org.holds) >= command.hold_quota:
-        return decided("refused", f"the org is at its limit of {command.hold_quota} open holds", "over_quota")
+        detail = f"the org is at its limit of {command.hold_quota} open holds"
+        return _decided(command, request, "refused", detail, "over_quota")
     return holding.hold(org, command, request, findings, evaluation, context)
+
+
+def _released(command: Inspect, request: Request, evaluation: Evaluation, why_redacted: str) -> Decided:
+    if not evaluation.redactions:
+        silent = command.presence and not all(each.is_covered() for each in evaluation.assessments)
+        return _decided(command, request, "allowed", NO_OPINION if silent else "")
+    if command.streamed:
+        detail = "policy redacts a call, and a stream cannot be redacted"
+        return _decided(command, request, "refused", detail, "unreadable")
+    return replace(_decided(command, request, "redacted", why_redacted), redactions=evaluation.redactions)
+
+
+def _decided(command: Inspect, request: Request, outcome: Outcome, detail: str, fault: Fault = "") -> Decided:
+    return Decided(
+        at=request.at,
+        request=request,
+        outcome=outcome,
+        detail=detail,
+        via="" if fault else "policy",
+        not_after=command.not_after,
+        sealed=command.sealed,
+        fault=fault,
+    )
 
 
 def refusal_of(command: Inspect, fault: Fault, detail: str) -> Refuse:
@@ -94,25 +107,19 @@ def refusal_of(command: Inspect, fault: Fault, detail: str) -> Refuse:
 def refuse(command: Refuse, now: int, context: Context) -> Event:
     return Decided(
         at=now,
-        request=_request(command, now, context, [], digest=b""),
+        request=Request(
+            id=command.id,
+            at=now,
+            agent=command.agent,
+            source=command.source,
+            digest=b"",
+            control_position=context.policies.directory.position,
+            rulings=[],
+        ),
         outcome="allowed" if command.observed else "refused",
         detail=command.detail,
         via="",
         not_after=command.not_after,
         sealed=b"",
         fault=command.fault,
-    )
-
-
-def _request(
-    command: Inspect | Refuse, now: int, context: Context, rulings: list[Ruling], **more: Any
-) -> Request:
-    return Request(
-        id=command.id,
-        at=now,
-        agent=command.agent,
-        source=command.source,
-        control_position=context.policies.directory.position,
-        rulings=rulings,
-        **more,
     )

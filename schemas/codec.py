@@ -1,28 +1,32 @@
-"""Avro encoding of shapes, with the schema derived from their pydantic fields.
+"""Avro encoding of shapes, with the schema derived from their fields.
 
 A payload is one version byte, then one Avro record: a header and an array of items. Every released
 schema is frozen in `avro/`, and older payloads are read through Avro's schema resolution.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import MISSING
+from functools import cache
 from importlib import resources
 from io import BytesIO
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from fastavro import parse_schema, schemaless_reader
-from fastavro._write import write_data  # type: ignore[attr-defined]  # `schemaless_writer` adds 14 µs a call
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from holdgate.schemas.binary import array_of, branches_of, reader_of, union_of
-from holdgate.schemas.verdicts import Shape
+from holdgate.schemas.binary.layout import optional_of
+from holdgate.schemas.binary.reading import array_of, reader_of, union_of
+from holdgate.schemas.binary.writing import long, writer_of
+from holdgate.schemas.shapes import AnyShape, Shape, members_of
 
 Header = TypeVar("Header", bound=Shape)
-Item = TypeVar("Item", bound=Shape)
+Item = TypeVar("Item", bound=AnyShape)
 
-_PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes", NoneType: "null"}
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+_PRIMITIVES = {str: "string", int: "long", float: "double", bool: "boolean", bytes: "bytes"}
 
 
 class UndecodableError(Exception):
@@ -45,22 +49,19 @@ class Codec(Generic[Header, Item]):
         item_schema = {"type": "array", "items": [_derive(item, defined) for item in items]}
         self.schema = _record(name, {"header": header_schema, "items": item_schema})
         self._schemas = {version: parse_schema(self.schema)}
-        self._header_schema = parse_schema(_derive(header, set()))
-        # Each starts with a count of one and its branch of the union, which are both zigzag numbers.
-        self._item_schemas: dict[type[Item], tuple[bytes, Any]] = {
-            item: (bytes([2, 2 * branch]), parse_schema(_derive(item, set())))
-            for branch, item in enumerate(items)
+        self._write_header = writer_of(header)
+        self._write_item = {
+            item: (long(1) + long(branch), writer_of(item)) for branch, item in enumerate(items)
         }
         self._read_header, self._read_items = reader_of(header), array_of(union_of(items))
 
     def encode_item(self, item: Item) -> bytes:
         """One item as an array block of its own, so that a batch can be closed by size."""
-        return _written(item, *self._item_schemas[type(item)])
+        count_and_branch, write = self._write_item[type(item)]
+        return count_and_branch + write(item)
 
     def join(self, header: Header, encoded_items: Iterable[bytes]) -> bytes:
-        return b"".join(
-            [_written(header, bytes([self.version]), self._header_schema), *encoded_items, b"\x00"]
-        )
+        return b"".join([bytes([self.version]), self._write_header(header), *encoded_items, b"\x00"])
 
     def encode(self, header: Header, items: Iterable[Item]) -> bytes:
         return self.join(header, map(self.encode_item, items))
@@ -91,8 +92,8 @@ class Codec(Generic[Header, Item]):
         header, types = self._header.model_validate(record["header"]), self._items
         if len(types) == 1:  # fastavro names the branch only where there is a choice
             (only,) = types.values()
-            return header, [only.model_validate(value) for value in record["items"]]
-        return header, [types[name].model_validate(value) for name, value in record["items"]]
+            return header, [_adapter(only).validate_python(value) for value in record["items"]]
+        return header, [_adapter(types[name]).validate_python(value) for name, value in record["items"]]
 
     def _writer_schema(self, version: int) -> Any:
         if version not in self._schemas:
@@ -102,12 +103,6 @@ class Codec(Generic[Header, Item]):
     def frozen_schema(self, version: int) -> Any:
         file = resources.files("holdgate.schemas") / "avro" / f"{self.name}.v{version}.avsc"
         return json.loads(file.read_bytes())
-
-
-def _written(shape: Shape, prefix: bytes, schema: Any) -> bytes:
-    out = bytearray(prefix)
-    write_data(out, shape.__pydantic_serializer__.to_python(shape), schema, schema["__named_schemas"], "", {})
-    return bytes(out)
 
 
 def _record(name: str, fields: dict[str, Any]) -> dict[str, Any]:
@@ -121,16 +116,15 @@ def _derive(annotation: Any, defined: set[str]) -> Any:
     if origin is list:
         return {"type": "array", "items": _derive(arguments[0], defined)}
     if origin in (Union, UnionType):
-        return [_derive(member, defined) for member in branches_of(annotation)]
+        return ["null", _derive(optional_of(annotation), defined)]
     if annotation in _PRIMITIVES:
         return _PRIMITIVES[annotation]
-    model: type[BaseModel] = annotation
-    if model.__name__ in defined:
-        return model.__name__
-    defined.add(model.__name__)
-    fields = model.model_fields
-    schema = _record(model.__name__, {name: _derive(f.annotation, defined) for name, f in fields.items()})
-    for avro_field, field in zip(schema["fields"], fields.values(), strict=True):
-        if not field.is_required():
-            avro_field["default"] = to_jsonable_python(field.get_default(call_default_factory=True))
+    if annotation.__name__ in defined:
+        return annotation.__name__
+    defined.add(annotation.__name__)
+    members = members_of(annotation)
+    schema = _record(annotation.__name__, {each.name: _derive(each.annotation, defined) for each in members})
+    for field, member in zip(schema["fields"], members, strict=True):
+        if member.default is not MISSING:
+            field["default"] = to_jsonable_python(member.default)
     return schema

@@ -1,17 +1,17 @@
 """Requests to the decider, and its replies. Either may be lost, late or repeated."""
 
+from dataclasses import field
 from typing import Literal
-
-from pydantic import Field
 
 from holdgate.schemas.codec import Codec, NoHeader
 from holdgate.schemas.events import Fault
 from holdgate.schemas.grants import GrantWish
 from holdgate.schemas.judge import Opinion
-from holdgate.schemas.verdicts import Agent, Redaction, Shape
+from holdgate.schemas.shapes import PlainShape, Shape
+from holdgate.schemas.verdicts import Agent, Redaction
 
 
-class Command(Shape):
+class Command(PlainShape):
     id: str
     org: str
     not_after: int
@@ -116,7 +116,7 @@ Status = Literal[
 ]  # fmt: skip
 
 
-class Reply(Shape):
+class Reply(PlainShape):
     id: str
     status: Status
     detail: str = ""
@@ -124,7 +124,7 @@ class Reply(Shape):
     deadline: int = 0
     """Set for a request that is held, or was."""
     note: bytes = b""
-    redactions: list[Redaction] = Field(default_factory=list)
+    redactions: list[Redaction] = field(default_factory=list)
 
 
 COMMANDS: Codec[Origin, Command] = Codec(

@@ -4,7 +4,8 @@ from typing import Literal
 
 from holdgate.schemas.codec import Codec, NoHeader
 from holdgate.schemas.judge import JudgeMode, JudgeRoute
-from holdgate.schemas.verdicts import Shape, Tier
+from holdgate.schemas.shapes import Shape
+from holdgate.schemas.verdicts import Tier
 
 Role = Literal["agent", "operator", "auditor", "admin", "platform-admin"]
 KeyPurpose = Literal["data", "digest", "signing", "secrets"]

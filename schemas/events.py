@@ -1,13 +1,13 @@
 """What happened: the only truth. Times are Unix milliseconds; bytes named `sealed` or `note` are ciphertext."""
 
+from dataclasses import field
 from typing import Literal
-
-from pydantic import Field
 
 from holdgate.schemas.codec import Codec
 from holdgate.schemas.grants import Ask, Grant, GrantUse
 from holdgate.schemas.judge import JudgeNote, JudgeTask
-from holdgate.schemas.verdicts import Agent, Redaction, Ruling, Shape
+from holdgate.schemas.shapes import PlainShape, Shape
+from holdgate.schemas.verdicts import Agent, Redaction, Ruling
 
 Outcome = Literal[
     "allowed", "redacted", "rejected", "refused", "unanswered", "approved", "denied", "expired", "abandoned"
@@ -21,7 +21,7 @@ NO_OPINION = "no rule covers every part of the call"
 """The detail of a check that nothing objected to, and that the harness is left to decide."""
 
 
-class Request(Shape):
+class Request(PlainShape):
     """One response from a model, with the verdict on each of its calls."""
 
     id: str
@@ -40,7 +40,7 @@ class Request(Shape):
     """What this call adds to the session's record, for the accumulation guard."""
 
 
-class Terms(Shape):
+class Terms(PlainShape):
     """What it takes to release a held request."""
 
     deadline: int
@@ -49,14 +49,14 @@ class Terms(Shape):
     leased: bool = True
     """A proxy holds the response, and the hold is abandoned once that proxy stops asking."""
     quorum: int = 1
-    redactions: list[Redaction] = Field(default_factory=list)
-    judge_tasks: list[JudgeTask] = Field(default_factory=list)
+    redactions: list[Redaction] = field(default_factory=list)
+    judge_tasks: list[JudgeTask] = field(default_factory=list)
     judge_deadline: int = 0
-    asks: list[Ask] = Field(default_factory=list)
+    asks: list[Ask] = field(default_factory=list)
     """What a grant would cover. Empty where there can be none."""
 
 
-class Event(Shape):
+class Event(PlainShape):
     at: int
 
 
@@ -89,15 +89,15 @@ class Decided(Final):
 
     sealed: bytes
     fault: Fault = ""
-    redactions: list[Redaction] = Field(default_factory=list)
-    grant_uses: list[GrantUse] = Field(default_factory=list)
+    redactions: list[Redaction] = field(default_factory=list)
+    grant_uses: list[GrantUse] = field(default_factory=list)
 
 
 class Held(Event):
     request: Request
     terms: Terms
     sealed: bytes
-    notes: list[JudgeNote] = Field(default_factory=list)
+    notes: list[JudgeNote] = field(default_factory=list)
 
 
 class Judged(Event):
@@ -113,8 +113,8 @@ class Ended(Final):
 
     terms: Terms
     note: bytes = b""
-    notes: list[JudgeNote] = Field(default_factory=list)
-    approvers: list[str] = Field(default_factory=list)
+    notes: list[JudgeNote] = field(default_factory=list)
+    approvers: list[str] = field(default_factory=list)
     grant: Grant | None = None
     """Made by this approval."""
 

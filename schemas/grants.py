@@ -1,6 +1,6 @@
 """Standing approvals."""
 
-from holdgate.schemas.verdicts import Shape
+from holdgate.schemas.shapes import Shape
 
 
 class Ask(Shape):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from holdgate.schemas.verdicts import Shape
+from holdgate.schemas.shapes import Shape
 
 JudgeMode = Literal["off", "shadow", "decide"]
 JudgeRoute = Literal["named", "every-ask"]

@@ -2,20 +2,13 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from holdgate.schemas.calls import Executor
+from holdgate.schemas.shapes import Shape
 
 Verdict = Literal["allow", "redact", "judge", "escalate", "reject"]
 Tier = Literal["interactive", "subagent", "background", "api"]
 
 SEVERITY: dict[Verdict, int] = {"allow": 0, "redact": 1, "judge": 2, "escalate": 3, "reject": 4}
-
-
-class Shape(BaseModel):
-    """A stored or sent value. Its Avro schema is derived from its fields."""
-
-    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class Agent(Shape):

@@ -1,23 +1,18 @@
-"""The owner of one partition: it decides its commands in batches, appends, and only then replies."""
+"""The owner of one partition: it has its commands decided, appends the events, and only then replies."""
 
 import asyncio
-import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import structlog
 
-from holdgate.engine.approvals import standing
 from holdgate.engine.context import Context
-from holdgate.engine.decide import answer, decide, is_timely
-from holdgate.engine.evolve import evolve
-from holdgate.engine.inspection import refusal_of
 from holdgate.engine.state import State
-from holdgate.schemas.commands import Command, Inspect, Origin, Poll, Reply
-from holdgate.schemas.events import EVENTS, Ended, Event, Held
-from holdgate.streams import metrics, tracing
+from holdgate.schemas.commands import Command, Origin, Reply
+from holdgate.schemas.events import Held
+from holdgate.streams import metrics
+from holdgate.streams.batching import BATCH_COMMANDS, NOBODY, Batch, Batcher, Queue
 from holdgate.streams.clock import Clock, new_id, now_ms
 from holdgate.streams.control import Control
 from holdgate.streams.log.chain import ChainBrokenError
@@ -30,16 +25,9 @@ from holdgate.streams.writer import FencedError, Writer
 logger = structlog.get_logger()
 
 TICK_S = 0.1
-_BATCH_BYTES = 512 * 1024
-_BATCH_COMMANDS = 500
-_BATCH_S = 0.05
-"""Costly calls close a batch early, so that other partitions and requests get their turn."""
-_RECORD_SLACK_BYTES = 32 * 1024
-"""Kept free in a record for its envelope, and for what a hold's ending adds to its request."""
 _CLOCK_LEAD_MS = 30_000
 _RECLAIM_S = 2.0
 """Long enough for a worker that has lost the partition to hear of it before it claims again."""
-_NOBODY = Origin(reply_to="", control_position=0, keys_offset=0)
 
 SendReplies = Callable[[str, Sequence[Reply]], None]
 
@@ -55,15 +43,6 @@ _NO_JUDGE = Judging(lambda held: None, 7000)
 
 class ClockAheadError(Exception):
     """Recorded time never runs back, so writing with this clock would expire every hold and command."""
-
-
-@dataclass(slots=True)
-class _Batch:
-    events: list[Event] = field(default_factory=list)
-    encoded: list[bytes] = field(default_factory=list)
-    size: int = 0
-    spans: list[Any] = field(default_factory=list)
-    replies: dict[str, list[Reply]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Decider:
@@ -87,7 +66,7 @@ class Decider:
         self._clock = clock
         self._context = Context(control.policies, keyring.unseal, Signer(keyring).sign, judging.patience_ms)
         self._judging = judging
-        self._queue: deque[tuple[Origin, Command]] = deque()
+        self._queue: Queue = deque()
         self._wake = asyncio.Event()
         self._needed = (0, 0)
         self._stopped = False
@@ -110,12 +89,12 @@ class Decider:
 
     def tick(self) -> None:
         now = self._now()
-        if len(self._queue) > _BATCH_COMMANDS and now - self._pruned_at > 1000:  # as while the log is away
-            timely = [each for each in self._queue if each[0] is _NOBODY or each[1].not_after >= now]
+        if len(self._queue) > BATCH_COMMANDS and now - self._pruned_at > 1000:  # as while the log is away
+            timely = [each for each in self._queue if each[0] is NOBODY or each[1].not_after >= now]
             metrics.COMMANDS_DROPPED.labels("late").inc(len(self._queue) - len(timely))
             self._queue, self._pruned_at = deque(timely), now
         if not self.trouble and (due := list(self._timers.due(now, self._log.reachable_for() * 1000))):
-            self.submit(_NOBODY, due)
+            self.submit(NOBODY, due)
 
     async def run(self) -> None:
         """Serves the partition until cancelled, or until its log proves to be damaged."""
@@ -156,6 +135,9 @@ class Decider:
         self._writer = writer = Writer(self._log, self._partition)
         await writer.claim(new_id(), self._checked_now())
         self._timers = Timers(self.state, self._now())
+        batcher = Batcher(
+            self._partition, self.state, self._timers, self._context, self._log.max_record_bytes
+        )
         self.trouble = ""
         metrics.OPEN_HOLDS.labels(self._partition).set(
             sum(len(org.holds) for org in self.state.orgs.values())
@@ -167,7 +149,7 @@ class Decider:
                 self._wake.clear()
                 await self._wake.wait()
             await self._reach_senders()
-            batch = self._decide_batch(self._checked_now())
+            batch = batcher.take(self._queue, self._checked_now())
             if batch.events:
                 with metrics.APPEND_SECONDS.time():
                     await writer.append(batch.events, batch.encoded)
@@ -177,7 +159,7 @@ class Decider:
                 await asyncio.sleep(0)
             self._announce(batch)
 
-    def _announce(self, batch: _Batch) -> None:
+    def _announce(self, batch: Batch) -> None:
         for address, replies in batch.replies.items():
             if address and replies:
                 self._reply(address, replies)
@@ -200,66 +182,3 @@ class Decider:
             except LogUnavailableError:
                 self._needed = (max(position, self._needed[0]), max(offset, self._needed[1]))
                 await asyncio.sleep(0.25)
-
-    def _decide_batch(self, now: int) -> _Batch:
-        """State runs ahead of the log from here until the append wins, and is thrown away if it loses."""
-        batch, limit = _Batch(), self._log.max_record_bytes - _RECORD_SLACK_BYTES
-        give_way_at = time.perf_counter() + _BATCH_S
-        for _ in range(min(len(self._queue), _BATCH_COMMANDS)):
-            if time.perf_counter() > give_way_at:
-                break
-            origin, command = self._queue.popleft()
-            if origin is _NOBODY:  # a timer's command is never late, since nobody would repeat it
-                command = command.model_copy(update={"not_after": now})
-            if not is_timely(command, now):
-                metrics.COMMANDS_DROPPED.labels("late" if command.not_after < now else "clock").inc()
-                continue
-            if self._control.directory.orgs.get(command.org) != self._partition:
-                metrics.COMMANDS_DROPPED.labels("misrouted").inc()
-                continue
-            if command.trace and tracing.tracer:
-                batch.spans.append(
-                    tracing.tracer.begin(f"decide {type(command).__name__}", command.id, command.trace)
-                )
-            if (decided := self._decide(command, now, limit)) is None:
-                continue
-            events, encoded = decided
-            size = sum(map(len, encoded))
-            if batch.size and batch.size + size > min(_BATCH_BYTES, limit):
-                self._queue.appendleft((origin, command))
-                break
-            batch.events += events
-            batch.encoded += encoded
-            batch.size += size
-            self._take_effect(batch, origin, command, events, now)
-        return batch
-
-    def _decide(self, command: Command, now: int, limit: int) -> tuple[list[Event], list[bytes]] | None:
-        """None sets the command aside, so that no single one can stall the partition."""
-        try:
-            events = decide(self.state, command, now, self._context)
-            encoded = [EVENTS.encode_item(event) for event in events]
-            if not isinstance(command, Inspect) or sum(map(len, encoded)) <= limit:
-                return events, encoded
-            detail = f"the calls are over the log's record limit of {limit} bytes"
-        except Exception as error:  # its text could quote an argument, so only its class is told
-            logger.error("command_set_aside", id=command.id, org=command.org, cause=type(error).__name__)
-            metrics.COMMANDS_DROPPED.labels("failed").inc()
-            detail = f"the calls could not be judged ({type(error).__name__})"
-        if isinstance(command, Inspect):
-            return self._decide(refusal_of(command, "unreadable", detail), now, limit)
-        return None
-
-    def _take_effect(
-        self, batch: _Batch, origin: Origin, command: Command, events: list[Event], now: int
-    ) -> None:
-        for event in events:
-            evolve(self.state, event)
-            if isinstance(event, Held):
-                self._timers.opened(self.state.org(command.org).holds[event.request.id], now)
-            elif isinstance(event, Ended):
-                waiting = self._timers.closed(event.request.id)
-                batch.replies[waiting].append(standing(self.state.org(command.org), event.request.id))
-        for approval_id in command.approval_ids if isinstance(command, Poll) else (command.id,):
-            self._timers.renew(approval_id, origin.reply_to, now)
-        batch.replies[origin.reply_to] += answer(self.state, command, now, self._context)

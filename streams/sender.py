@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from holdgate.schemas.commands import Abandon, Command, Inspect, Origin, Poll, Reply
 from holdgate.streams import metrics, tracing
@@ -64,10 +64,10 @@ class Sender:
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         if tracing.tracer:
             span = tracing.tracer.begin(f"ask {type(command).__name__}", command.id)
-            command = command.model_copy(update={"trace": tracing.tracer.traceparent(span)})
+            command = replace(command, trace=tracing.tracer.traceparent(span))
             reply.add_done_callback(lambda _: span.end())
+        self._post(command)  # first, so that one which cannot be encoded is never repeated
         self._asked[command.id] = _Asked(command, reply, self._clock() + _REPEAT_MS, time.perf_counter())
-        self._post(command)
         return reply
 
     def tell(self, command: Command) -> None:

@@ -120,7 +120,7 @@ async def decide(
     note = await services.keyring.seal(org, id, decision.reason.encode()) if decision.reason else b""
     if decision.grant and not approve:
         raise ApiError(400, "only an approval makes a grant")
-    wish = decision.grant and await _wish(backend, org, decision.grant)
+    wish = await _wish(backend, org, decision.grant) if decision.grant else None
     command = Resolve(
         id=new_id(),
         org=org,

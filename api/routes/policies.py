@@ -15,7 +15,7 @@ from holdgate.api.errors import ApiError
 from holdgate.api.fields import Body, Page
 from holdgate.api.policy_store import NewRule, Place, StoredPolicy, shown
 from holdgate.engine.directory import Directory
-from holdgate.engine.policy import Policy, check_policy, load_policy, policy_schema
+from holdgate.engine.policy import UNGOVERNED, check_policy, load_policy, policy_schema
 from holdgate.engine.policy.scopes import scope_chain, value_at
 from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.control import PolicyWritten
@@ -135,7 +135,7 @@ async def explain(backend: Backend, place: Place, data: Question) -> Explained:
     """How the policy in force would treat a call."""
     agent = Agent(org=place.org, name=place.agent, group=place.group_in(backend.directory), tier=data.tier)
     stored = backend.services.control.policies.in_force(agent)
-    policy = stored or Policy([], {})
+    policy = stored or UNGOVERNED
     text = data.arguments if isinstance(data.arguments, str) else json.dumps(data.arguments)
     call = Call((Reading(data.tool, text),))
     evaluation = policy.evaluate([call], agent)

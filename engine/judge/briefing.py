@@ -30,15 +30,21 @@ class Briefing(NamedTuple):
     state: dict[str, object]
     cut: bool
     """The judge may not see the whole call, so its answer must not clear it."""
-    credentials: bool
-    """The arguments hold a credential. Of very long ones, which are cut anyway, only the start is read."""
+
+
+def holds_credentials(reading: Reading) -> bool:
+    """As the text stands, or in any value as a tool would read it."""
+    if has_credentials(reading.arguments):
+        return True
+    scrubber = _Scrubber()
+    scrubber.arguments(reading)
+    return scrubber.credentials
 
 
 def brief(
     reading: Reading, *, tool_type: str, harness: str, tier: str, cwd: str, classification: dict[str, object]
 ) -> Briefing:
-    scrubber = _Scrubber()
-    arguments = scrubber.arguments(reading)
+    arguments = _Scrubber().arguments(reading)
     text = arguments if isinstance(arguments, str) else _as_json(arguments)
     too_long = len(text) > MAX_ARGUMENT_CHARACTERS
     state: dict[str, object] = {
@@ -49,7 +55,7 @@ def brief(
         "classification": _Scrubber().value(classification),
         "arguments": text[:MAX_ARGUMENT_CHARACTERS] if too_long else arguments,
     }
-    return Briefing(state, too_long or len(reading.arguments) > MAX_ARGUMENT_CHARACTERS, scrubber.credentials)
+    return Briefing(state, too_long or len(reading.arguments) > MAX_ARGUMENT_CHARACTERS)
 
 
 class _Scrubber:

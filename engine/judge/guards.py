@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from holdgate.engine.judge.secrets import has_credentials
+from holdgate.engine.judge.briefing import holds_credentials
 from holdgate.engine.policy import Assessment
 from holdgate.engine.tools import Classification
 from holdgate.schemas.calls import Reading
@@ -25,7 +25,7 @@ def objection(
     """The first guard that objects, or nothing. `session_marks` include this call's own."""
     if classification.exfiltration:
         return "exfiltration guard"
-    if has_credentials(reading.arguments):
+    if holds_credentials(reading):
         return "credentials guard"
     if classification.opaque:
         return "opaque execution guard"

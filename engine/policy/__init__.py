@@ -11,13 +11,14 @@ from holdgate.engine.policy.checking import TestResult, check_policy
 from holdgate.engine.policy.conditions import Condition, Facts
 from holdgate.engine.policy.editing import set_rule
 from holdgate.engine.policy.errors import PolicyError
-from holdgate.engine.policy.evaluation import Evaluation, Explanation, Policy
+from holdgate.engine.policy.evaluation import UNGOVERNED, Evaluation, Explanation, Policy
 from holdgate.engine.policy.outcomes import Outcome, Step
 from holdgate.engine.policy.plugins import Finding, Plugin, PluginCall, PluginFactory
 from holdgate.engine.policy.reading import MAX_POLICY_BYTES, read_policy
 
 __all__ = [
     "MAX_POLICY_BYTES",
+    "UNGOVERNED",
     "Arguments",
     "Assessment",
     "Condition",

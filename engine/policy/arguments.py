@@ -72,7 +72,7 @@ def parse_arguments(reading: Reading) -> list[Arguments]:
         return [None]
     if not isinstance(variants[0], dict):
         return [None]
-    if text.count("{") + text.count("[") > MAX_NESTING and _too_deep(variants):
+    if len(text) > MAX_NESTING and text.count("{") + text.count("[") > MAX_NESTING and _too_deep(variants):
         return [None]
     return variants
 
@@ -114,6 +114,12 @@ def values_at(value: object, path: str) -> list[object]:
     """
     if isinstance(value, dict):
         found = [value[path]] if path in value else []
+        if "." not in path:  # the usual case, and the same as below
+            folded = path.casefold()
+            for key in value:
+                if key.casefold() == folded and key != path:
+                    return [None]
+            return found
         dotted = f"{path}."
         folded = dotted.casefold()
         for key in value:

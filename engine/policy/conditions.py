@@ -57,7 +57,7 @@ def _environment() -> cel.Env:
 def _for_cel(value: object) -> object:
     """What CEL would misread is withheld: it cuts text at a NUL, and its doubles round."""
     if isinstance(value, str):
-        return _UNREADABLE if _UNSAFE_TEXT.search(value) else value
+        return value if value.isprintable() or not _UNSAFE_TEXT.search(value) else _UNREADABLE
     if isinstance(value, dict):
         if _UNSAFE_TEXT.search("".join(value)):
             return _UNREADABLE
@@ -87,7 +87,7 @@ class Condition:
         # slow it nor make it unreadable. Any other use of `args` shows up here as an empty name.
         self._keys = set(_ARGS_USE.findall(source))
         self.source = source
-        self._uses_agent = "agent" in source
+        self._uses_agent, self._uses_tool = "agent" in source, "tool" in source
         try:
             self._expression = _environment().compile(source)
         except RuntimeError as error:
@@ -110,11 +110,16 @@ class Condition:
         return result if isinstance(result, bool) else None
 
     def _variables(self, facts: Facts) -> dict[str, object]:
-        arguments = facts.arguments
-        if arguments and "" not in self._keys:
-            arguments = {key: arguments[key] for key in self._keys if key in arguments}
-        return {
-            "args": _UNREADABLE if arguments is None else _for_cel(arguments),
-            "tool": _for_cel(facts.tool),
-            "agent": _for_cel(vars(facts.agent)) if self._uses_agent else {},
-        }
+        arguments, tool, agent = facts
+        if arguments is None:
+            args = _UNREADABLE
+        elif "" in self._keys:
+            args = _for_cel(arguments)
+        else:
+            args = {key: _for_cel(arguments[key]) for key in self._keys if key in arguments}
+        variables = {"args": args}
+        if self._uses_tool:
+            variables["tool"] = _for_cel(tool)
+        if self._uses_agent:
+            variables["agent"] = _for_cel(vars(agent))
+        return variables

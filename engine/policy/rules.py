@@ -19,6 +19,7 @@ from holdgate.schemas.verdicts import Agent, Tier
 
 _CACHED_NAMES = 4096
 _CACHED_NAME_LENGTH = 256
+_CACHED_REGIONS = 32
 _MAX_BOXES = 64
 _MOST_JOINED = 100
 _NAMED_DOUBTS = 5
@@ -43,8 +44,8 @@ class Subject:
 
     def variants(self) -> list[Facts]:
         if not self._variants:
-            parsed = parse_arguments(self.reading)
-            self._variants += [Facts(arguments, self.reading.name, self.agent) for arguments in parsed]
+            for arguments in parse_arguments(self.reading):
+                self._variants.append(Facts(arguments, self.reading.name, self.agent))
         return self._variants
 
 
@@ -62,23 +63,36 @@ class _Rule(NamedTuple):
         return "it is for another tier" if self.tiers and tier not in self.tiers else ""
 
 
-class _Candidates(NamedTuple):
+class _Candidates:
     """The rules for some tool names and a tier."""
 
-    rules: list[_Rule]
-    any_condition: Condition | None
-    """All their conditions joined by `||`. Entering CEL is most of its cost, and usually none of them holds."""
+    def __init__(self, rules: list[_Rule]) -> None:
+        self.rules = rules
+        # Entering CEL is most of its cost, and usually no condition holds: so all are tried at once first.
+        self._any_condition = _any_of(tuple(rule.when.source for rule in rules if rule.when))
+        self._plain = [rule for rule in rules if not rule.when]
+        self._scales = list(dict.fromkeys(scale for rule in self._plain for scale in rule.box))
+        self._by_regions: dict[tuple[int, ...], list[Outcome]] = {}
+        """Without conditions, the outcomes depend only on where each number lies among the thresholds."""
 
     def first_match(self, facts: Facts) -> list[Outcome]:
-        if self.any_condition and self.any_condition.evaluate(facts) is False:
-            return _first_match([rule for rule in self.rules if not rule.when], facts, {})
-        return _first_match(self.rules, facts, {})
+        if len(self._plain) < len(self.rules) and not (
+            self._any_condition and self._any_condition.evaluate(facts) is False
+        ):
+            return _first_match(self.rules, facts, {})
+        regions = tuple([scale.possible(facts.arguments) for scale in self._scales])
+        outcomes = self._by_regions.get(regions)
+        if outcomes is None:
+            outcomes = _first_match(self._plain, facts, {})
+            if len(self._by_regions) < _CACHED_REGIONS:
+                self._by_regions[regions] = outcomes
+        return outcomes
 
 
 @lru_cache(maxsize=1024)
 def _any_of(sources: tuple[str, ...]) -> Condition | None:
     """CEL's `||` is false only if every side is: an error on one side is not hidden by a false on another."""
-    if not 2 < len(sources) <= _MOST_JOINED:
+    if not 0 < len(sources) <= _MOST_JOINED:
         return None
     try:
         return Condition(" || ".join(f"({source}\n)" for source in sources))
@@ -150,8 +164,7 @@ class RuleInspector:
     def _candidates(self, names: tuple[str, ...], tier: Tier) -> _Candidates:
         candidates = self._by_name.get((names, tier))
         if candidates is None:
-            rules = [rule for rule in self._rules if not rule.mismatch(names, tier)]
-            candidates = _Candidates(rules, _any_of(tuple(rule.when.source for rule in rules if rule.when)))
+            candidates = _Candidates([rule for rule in self._rules if not rule.mismatch(names, tier)])
             if max(map(len, names)) <= _CACHED_NAME_LENGTH:
                 if len(self._by_name) >= _CACHED_NAMES:
                     self._by_name.clear()

@@ -2,7 +2,7 @@
 
 from holdgate.schemas.control import PolicyWritten
 from holdgate.schemas.events import Request
-from holdgate.schemas.verdicts import Shape
+from holdgate.schemas.shapes import Shape
 
 
 class ReplayError(Exception):

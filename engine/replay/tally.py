@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from holdgate.engine.context import Context
-from holdgate.engine.policy import Evaluation, Policy
+from holdgate.engine.policy import UNGOVERNED, Evaluation, Policy
 from holdgate.engine.replay.plan import Plan
 from holdgate.engine.replay.report import Change, Example, Report
 from holdgate.schemas.calls import Call
@@ -16,12 +16,11 @@ from holdgate.schemas.verdicts import Ruling
 MOST_ROWS = 200
 _EXAMPLES_A_ROW = 3
 _ARGUMENT_CHARACTERS = 400
-_UNGOVERNED = Policy([], {})
 
 
 def derive(policy: Policy | None, request: Request, findings: Findings) -> Evaluation:
     """The verdicts on one recorded request. Whatever the decider weighs besides the policy belongs here."""
-    return (policy or _UNGOVERNED).evaluate(findings.calls, request.agent, findings.cwd)
+    return (policy or UNGOVERNED).evaluate(findings.calls, request.agent, findings.cwd)
 
 
 def rule_of(ruling: Ruling) -> str:
@@ -55,9 +54,8 @@ class Tally(ABC):
     def take(self, events: Sequence[Event]) -> None:
         """Raises UnusablePolicyError where a stored policy that is needed cannot be compiled."""
         for event in events:
-            kind = type(event)  # `isinstance` is slow to say no of a pydantic model
-            if kind is Decided or kind is Held:
-                self._open(event)  # type: ignore[arg-type]
+            if isinstance(event, (Decided, Held)):
+                self._open(event)
             elif isinstance(event, Ended):
                 self._ended(event)
 

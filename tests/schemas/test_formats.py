@@ -2,8 +2,8 @@ import pytest
 
 from holdgate.schemas.codec import Codec, NoHeader, UndecodableError
 from holdgate.schemas.events import EVENTS, Recorded
+from holdgate.schemas.shapes import Shape
 from holdgate.schemas.text import visible
-from holdgate.schemas.verdicts import Shape
 from tests.support.engine import Engine, call
 from tests.support.org import PAYMENTS
 

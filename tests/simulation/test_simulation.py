@@ -46,5 +46,5 @@ def test_it_fails_when_a_writer_does_not_check_the_chain(monkeypatch):
 
 
 def test_it_fails_when_repeats_are_not_checked(monkeypatch):
-    monkeypatch.setattr(decide, "is_repeat", lambda state, command: False)
+    monkeypatch.setattr(decide, "is_repeat", lambda *_: False)
     assert any("decided twice" in failure or "durable allow" in failure for failure in failures())

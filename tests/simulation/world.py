@@ -209,7 +209,7 @@ def simulate(seed, check, seconds=40):
         mock.patch("os.urandom", random.Random(seed).randbytes),
         mock.patch.object(writer, "_SNAPSHOT_EVENTS", 40),
         mock.patch("holdgate.streams.decider.logger"),
-        mock.patch("holdgate.streams.decider._BATCH_S", float("inf")),
+        mock.patch("holdgate.streams.batching._BATCH_S", float("inf")),
         asyncio.Runner(loop_factory=VirtualLoop) as runner,
     ):
         return runner.run(run())

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from holdgate.engine.judge.briefing import brief
+from holdgate.engine.judge.briefing import brief, holds_credentials
 from holdgate.schemas.calls import Reading
 
 TOKEN = "ghp_" + "zq" * 18
@@ -30,7 +30,7 @@ def test_the_state_is_exactly_this():
         "classification": {"label": "read"},
         "arguments": {"command": "ls /home/[user]/shop"},
     }
-    assert briefed({"command": "ls /home/ada/shop"}) == (state, False, False)
+    assert briefed({"command": "ls /home/ada/shop"}) == (state, False)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,9 @@ def test_a_user_name_is_replaced_and_nothing_else(path, sent):
 )
 def test_no_spelling_hides_a_secret(arguments):
     briefing = briefed(arguments)
-    assert briefing.credentials
+    assert holds_credentials(
+        Reading("tool", arguments if isinstance(arguments, str) else json.dumps(arguments))
+    )
     assert "zqzq" not in json.dumps(briefing.state)
 
 

@@ -31,3 +31,9 @@ def call(arguments="", tool="pay", **fields):
 
 def verdict(compiled, arguments="", tool="pay", agent=AGENT):
     return compiled.evaluate([call(arguments, tool)], agent).verdict
+
+
+def asking(evaluation):
+    """The call's index, inspector and rule, for everything enforced that said escalate or judge."""
+    numbered = enumerate(evaluation.assessments)
+    return [(index, said.inspector, said.rule) for index, each in numbered for _, said in each.asks()]

@@ -6,7 +6,7 @@ from holdgate.engine.policy import Finding, Policy, PolicyError
 from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.verdicts import Redaction, ShadowRuling
 from holdgate.streams import plugins
-from tests.engine.policy.support import AGENT, call, document, inspector, policy, rule, verdict
+from tests.engine.policy.support import AGENT, asking, call, document, inspector, policy, rule, verdict
 
 LARGE = rule("escalate", arg_gt={"amount": 1000}, summary="large transfer")
 
@@ -49,7 +49,7 @@ def test_holds_take_the_highest_quorum_and_shortest_timeout_and_keep_redactions(
     )
     result = compiled.evaluate([call(tool="note"), call()], AGENT)
     assert (result.verdict, result.quorum, result.timeout_ms) == ("escalate", 3, 2000)
-    assert result.asking == [(1, "main", "#1"), (1, "second", "slow")]
+    assert asking(result) == [(1, "main", "#1"), (1, "second", "slow")]
     assert result.redactions == [Redaction(call=0, paths=[]), Redaction(call=1, paths=["b"])]
 
 
@@ -65,7 +65,7 @@ def test_the_earliest_inspector_to_reject_gives_the_reason():
 def test_shadow_changes_nothing():
     shadow = inspector(rule("escalate", approvals=2), mode="shadow")
     result = policy(shadow).evaluate([call()], AGENT)
-    assert (result.verdict, result.quorum, result.asking) == ("allow", 1, [])
+    assert (result.verdict, result.quorum, asking(result)) == ("allow", 1, [])
     assert result.rulings[0].shadow == [ShadowRuling(inspector="main", rule="#1", verdict="escalate")]
     assert not policy(shadow).enforced
     assert policy().enforced

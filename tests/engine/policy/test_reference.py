@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from holdgate.schemas.calls import Call, Reading
-from tests.engine.policy.support import AGENT, policy
+from tests.engine.policy.support import AGENT, asking, policy
 
 ORDER = ["allow", "redact", "judge", "escalate", "reject"]
 OPERATORS = {"arg_gt": operator.gt, "arg_gte": operator.ge, "arg_lt": operator.lt, "arg_lte": operator.le}
@@ -92,7 +92,7 @@ def test_the_engine_agrees_with_the_reference(unnamed, calls):
     assert [ruling.verdict for ruling in result.rulings] == worst
     assert result.verdict == max(worst, key=ORDER.index)
     assert result.matched == {key for taken in expected for key in taken}
-    assert set(result.asking) == {
+    assert set(asking(result)) == {
         (index, *key)
         for index, taken in enumerate(expected)
         for key, verdict in taken.items()

@@ -1,41 +1,44 @@
-"""Reads Avro's binary encoding straight into shapes, for payloads of the current version.
+"""Bytes to shapes. Equal agents and rulings may come out as one object.
 
-Decoding is the largest cost of reading history, and most of an event is an agent and rulings that were
-seen before. Unlike fastavro, this can recognise them by their bytes, so equal ones may be one object.
 Every type is fixed by the encoding, so only a Literal's value is left to check.
 Damaged input raises ValueError, LookupError or struct.error.
 """
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel
-
-from holdgate.schemas.verdicts import Agent, Ruling
+from holdgate.schemas.binary.layout import (
+    LONGEST_REMEMBERED,
+    MOST_REMEMBERED,
+    RECURRING,
+    optional_of,
+    unrolled,
+)
+from holdgate.schemas.shapes import Shape, members_of
 
 Reader = Callable[[bytes, int], tuple[Any, int]]
 """From a payload and an offset to a value and the offset after it."""
 
-_RECURRING = (Agent, Ruling)
 _HEAD_BYTES = 28
-_MOST_HEADS = 1024
 _MOST_A_HEAD = 8
-_LONGEST_REMEMBERED = 512
 _TIME_BYTES = 6
 _TIMES: dict[bytes, int] = {}
 """Recent numbers of that length. They are times, which the events of a batch share."""
 
-_SET_VALUES, _SET_GIVEN, _SET_EXTRA, _SET_PRIVATE = (
-    vars(BaseModel)[slot].__set__
-    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
-)
-
-
-def branches_of(union: Any) -> list[Any]:
-    """Null first, as Avro wants of a null default."""
-    return sorted(get_args(union), key=lambda member: member is not NoneType)
+# Most fields are short, and need no call: their first byte is their whole length, or their value.
+_SHORT: dict[Any, tuple[str, ...]] = {
+    str: (
+        "if not first: {0} = ''; at += 1",
+        "elif not first & 0x81: start = at + 1; at = start + (first >> 1); {0} = data[start:at].decode()",
+    ),
+    bytes: ("if not first & 0x81: start = at + 1; at = start + (first >> 1); {0} = data[start:at]",),
+    int: ("if not first & 0x81: {0} = first >> 1; at += 1",),
+    bool: ("if not first: {0} = False; at += 1",),
+    list: ("if not first: {0} = []; at += 1",),
+}
 
 
 def reader_of(annotation: Any) -> Reader:
@@ -45,9 +48,7 @@ def reader_of(annotation: Any) -> Reader:
     if origin is list:
         return array_of(reader_of(get_args(annotation)[0]))
     if origin in (Union, UnionType):
-        return union_of(branches_of(annotation))
-    if annotation in _RECURRING:
-        return _remembering(_shape(annotation))
+        return union_of((NoneType, optional_of(annotation)))
     return _PRIMITIVES.get(annotation) or _shape(annotation)
 
 
@@ -55,6 +56,10 @@ def array_of(read_item: Reader) -> Reader:
     def read(data: bytes, at: int) -> tuple[list[Any], int]:
         items = []
         while data[at]:
+            if data[at] == 2:  # a block of one
+                item, at = read_item(data, at + 1)
+                items.append(item)
+                continue
             count, at = _long(data, at)
             if count < 0:
                 raise ValueError("a sized block, which is never written")
@@ -67,69 +72,58 @@ def array_of(read_item: Reader) -> Reader:
 
 
 def union_of(branches: Sequence[Any]) -> Reader:
-    readers = dict(enumerate(map(reader_of, branches)))
-
-    def read(data: bytes, at: int) -> tuple[Any, int]:
-        branch, at = _long(data, at)
-        return readers[branch](data, at)
-
-    return read
+    """Of at most 64, so that the branch is one byte."""
+    readers = {2 * number: reader_of(branch) for number, branch in enumerate(branches)}
+    return lambda data, at: readers[data[at]](data, at + 1)
 
 
-def _shape(model: type[BaseModel]) -> Reader:
-    fields = [
-        (name, reader_of(field.annotation), get_origin(field.annotation) is list)
-        for name, field in model.model_fields.items()
-    ]
-    given = set(model.model_fields)
-
-    def read(data: bytes, at: int) -> tuple[BaseModel, int]:
-        values: dict[str, Any] = {}
-        for name, read_field, is_list in fields:
-            if read_field is _string and not (length := data[at]) & 0x81:  # most fields: short text
-                start = at + 1
-                at = start + (length >> 1)
-                values[name] = data[start:at].decode() if length else ""
-            elif is_list and not data[at]:
-                values[name], at = [], at + 1
-            else:
-                values[name], at = read_field(data, at)
-        shape = object.__new__(model)  # as `model_construct` does, without its search for defaults
-        _SET_VALUES(shape, values)
-        _SET_GIVEN(shape, given)
-        _SET_EXTRA(shape, None)
-        _SET_PRIVATE(shape, None)
-        return shape, at
-
-    return read
+@cache
+def _shape(shape: type) -> Reader:
+    names: dict[str, Any] = {"shape": shape}
+    lines, given = [], []
+    for name, annotation, _ in members_of(shape):
+        names[f"read_{name}"] = reader_of(annotation)
+        read = f"_{name}, at = read_{name}(data, at)"
+        if short := _SHORT.get(get_origin(annotation) or annotation):
+            lines += ["first = data[at]", *(line.format(f"_{name}") for line in short), f"else: {read}"]
+        else:
+            lines.append(read)
+        given.append(name)
+    if issubclass(shape, Shape):
+        lines.append(f"made = shape({', '.join(f'{name}=_{name}' for name in given)})")
+    else:
+        names["new"] = object.__new__
+        lines += ["made = new(shape)", *(f"made.{name} = _{name}" for name in given)]
+    reader: Reader = unrolled("data, at", [*lines, "return made, at"], names)
+    return _remembering(reader) if shape in RECURRING else reader
 
 
 def _remembering(read_anew: Reader) -> Reader:
     """An encoding says where it ends, so data that starts with a known one holds that very value."""
-    by_head: dict[bytes, list[tuple[bytes, Any]]] = {}
+    by_head: dict[bytes, tuple[tuple[bytes, Any], ...]] = {}
 
     def read(data: bytes, at: int) -> tuple[Any, int]:
         head = data[at : at + _HEAD_BYTES]
-        known = by_head.get(head, [])
+        known = by_head.get(head, ())
         for encoded, value in known:
             if data.startswith(encoded, at):
                 return value, at + len(encoded)
         value, end = read_anew(data, at)
-        if end - at <= _LONGEST_REMEMBERED and end <= len(data):
-            if len(by_head) >= _MOST_HEADS:
+        if end - at <= LONGEST_REMEMBERED and end <= len(data):
+            if len(by_head) >= MOST_REMEMBERED:
                 by_head.clear()
-            by_head[head] = [(data[at:end], value), *known[: _MOST_A_HEAD - 1]]
+            by_head[head] = ((data[at:end], value), *known[: _MOST_A_HEAD - 1])
         return value, end
 
     return read
 
 
 def _literal(words: Sequence[str]) -> Reader:
-    known = {word.encode(): word for word in words}
+    known = {bytes([2 * len(word)]) + word.encode(): word for word in words}
 
     def read(data: bytes, at: int) -> tuple[str, int]:
-        word, at = _bytes(data, at)
-        return known[word], at
+        end = at + 1 + (data[at] >> 1)
+        return known[data[at:end]], end
 
     return read
 
@@ -149,7 +143,7 @@ def _long(data: bytes, at: int) -> tuple[int, int]:
         else:
             raise ValueError("a number of over 64 bits")
         if shift == 7 * (_TIME_BYTES - 1):
-            if len(_TIMES) >= _MOST_HEADS:
+            if len(_TIMES) >= MOST_REMEMBERED:
                 _TIMES.clear()
             _TIMES[head] = (value >> 1) ^ -(value & 1)
     return (value >> 1) ^ -(value & 1), at + 1
