@@ -28,9 +28,6 @@ from holdgate.streams.services import Services
 
 logger = structlog.get_logger()
 
-_FLOOD_PAUSE_S = 0.2
-"""A client that retries at once would otherwise spend the whole proxy on being refused."""
-
 
 class Proxy:
     def __init__(self, config: ProxyConfig, services: Services) -> None:
@@ -48,24 +45,14 @@ class Proxy:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send)
-        await self._answer(exchange, new_id())
-        self._answered[exchange.status].inc()
-
-    async def _answer(self, exchange: Exchange, id: str) -> None:
+        id = new_id()
         try:
             await self._serve(exchange, id)
-            return
         except AgentGoneError:
-            return
-        except RefusalError as refusal:
-            problem = Problem.of(refusal.status, refusal.detail, refusal.id or id)
-        except LogUnavailableError as error:
-            problem = Problem.of(503, str(error), id)
-        except Exception:
-            logger.exception("request_failed", id=id)
-            problem = Problem.of(500, "the proxy failed, and its log has the cause under this id", id)
-        if not exchange.started:  # otherwise the server drops the connection, so no part looks whole
-            await exchange.refuse(problem)
+            pass
+        except Exception as error:
+            await exchange.refuse(_problem_of(error, id))
+        self._answered[exchange.status].inc()
 
     async def drain(self, seconds: float) -> None:
         """Gives requests and holds that long to end, and then refuses the holds."""
@@ -94,7 +81,7 @@ class Proxy:
             source = route.wire_format or source
             self._check_route(exchange, caller, route, enforced)
             if limit := self._quota.take(agent.org):
-                await asyncio.sleep(_FLOOD_PAUSE_S)
+                await self._quota.turn_to_be_refused(agent.org)
                 raise RefusalError(429, limit, "over_quota")
             try:
                 if not (governed and route.wire_format):
@@ -152,7 +139,7 @@ class Proxy:
         if reply.status in RELEASING:
             await self._delivery.release(exchange, wire_format, reply, response)
         else:
-            await self._delivery.refuse(exchange, wire_format, agent.org, reply)
+            await self._delivery.refuse(exchange, agent.org, reply)
         return None
 
     async def _shadow(
@@ -188,3 +175,12 @@ class Proxy:
             )
         )
         return id
+
+
+def _problem_of(error: Exception, id: str) -> Problem:
+    if isinstance(error, RefusalError):
+        return Problem.of(error.status, error.detail, error.id or id)
+    if isinstance(error, LogUnavailableError):
+        return Problem.of(503, str(error), id)
+    logger.exception("request_failed", id=id)
+    return Problem.of(500, "the proxy failed, and its log has the cause under this id", id)

@@ -1,6 +1,7 @@
 """Giving the agent what the decider said: at once, or at the end of a hold."""
 
 import asyncio
+from functools import partial
 
 from holdgate.proxy import keepalive
 from holdgate.proxy.config import ProxyConfig
@@ -36,13 +37,9 @@ class Delivery:
             headers = [*response.headers, (b"x-holdgate-id", reply.id.encode())]
             await exchange.respond(response.status, headers, response.body)
 
-    async def refuse(self, exchange: Exchange, wire_format: WireFormat, org: str, reply: Reply) -> None:
+    async def refuse(self, exchange: Exchange, org: str, reply: Reply) -> None:
         note = await self._keyring.unseal_text(org, reply.id, reply.note)
-        problem = problem_for(reply, note, self._config.opaque)
-        if exchange.started:
-            await exchange.write(keepalive.error_event(wire_format, problem), more=False)
-        else:
-            await exchange.refuse(problem)
+        await exchange.refuse(problem_for(reply, note, self._config.opaque))
 
     async def after_hold(
         self, exchange: Exchange, wire_format: WireFormat, caller: Caller, hold: Hold
@@ -62,7 +59,7 @@ class Delivery:
             if reply.status == "expired":  # some clients resend after any 504
                 self._holds.close(hold)
                 self._holds.park(hold)
-            await self.refuse(exchange, wire_format, caller.agent.org, reply)
+            await self.refuse(exchange, caller.agent.org, reply)
         finally:
             if not parked:
                 self._holds.close(hold)
@@ -75,6 +72,7 @@ class Delivery:
         while not (hold.outcome.done() or gone.done()):
             if pinging:
                 if not exchange.started:
+                    exchange.late_refusal = partial(keepalive.error_event, wire_format)
                     await exchange.start(200, [*keepalive.HEADERS, (b"x-holdgate-id", hold.id.encode())])
                 await exchange.write(keepalive.ping(wire_format))
             await asyncio.wait((hold.outcome, gone), timeout=interval, return_when=asyncio.FIRST_COMPLETED)

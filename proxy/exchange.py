@@ -23,6 +23,7 @@ class Exchange:
         "_receive",
         "_send",
         "headers",
+        "late_refusal",
         "method",
         "path",
         "query",
@@ -39,6 +40,8 @@ class Exchange:
         self.headers: Headers = scope["headers"]
         self.request_read = False
         self.started = False
+        self.late_refusal: Callable[[Problem], bytes] | None = None
+        """Set where an answer that has begun can still end in a refusal."""
         self.status = 499
         """Until there is an answer: the number by which proxies count a client that left first."""
         self._receive = receive
@@ -91,10 +94,17 @@ class Exchange:
         await self._send({"type": "http.response.body", "body": data, "more_body": more})
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
-        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
-        await self.write(body, more=False)
+        self.started, self.status = True, status
+        headers = [*headers, (b"content-length", b"%d" % len(body))]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await self._send({"type": "http.response.body", "body": body})
 
     async def refuse(self, problem: Problem) -> None:
+        """Any other answer that has begun is left unfinished, so that no part of it looks whole."""
+        if self.started:
+            if self.late_refusal:
+                await self.write(self.late_refusal(problem), more=False)
+            return
         headers = {"content-type": MEDIA_TYPE, **problem.headers()}
         headers["request-id"] = headers["x-request-id"] = problem.id  # each SDK shows one of these
         await self.respond(

@@ -1,7 +1,11 @@
 """Each org's share of one proxy."""
 
+import asyncio
 import time
 from collections import Counter
+
+_BETWEEN_REFUSALS_S = 0.01
+_USUAL_LONGEST_WAIT_S = 2.0
 
 
 class Quota:
@@ -11,6 +15,8 @@ class Quota:
         self._rate = most_a_second
         self._in_flight: Counter[str] = Counter()
         self._paid_until: dict[str, float] = {}
+        self._awaiting_refusal: Counter[str] = Counter()
+        self._last_refusal_at: dict[str, float] = {}
 
     def take(self, org: str) -> str:
         """The limit that refuses this request, or nothing, and then it must be given back."""
@@ -24,6 +30,22 @@ class Quota:
             self._paid_until[org] = paid_until + 1 / self._rate
         self._in_flight[org] += 1
         return ""
+
+    async def turn_to_be_refused(self, org: str) -> None:
+        """Spaces an org's refusals out: clients that retry at once would spend the whole proxy on them.
+
+        A longer queue moves faster, so that it keeps no connection for long.
+        """
+        self._awaiting_refusal[org] += 1
+        gap, now = (
+            min(_BETWEEN_REFUSALS_S, _USUAL_LONGEST_WAIT_S / self._awaiting_refusal[org]),
+            time.monotonic(),
+        )
+        turn = self._last_refusal_at[org] = max(self._last_refusal_at.get(org, now), now) + gap
+        try:
+            await asyncio.sleep(turn - now)
+        finally:
+            self._awaiting_refusal[org] -= 1
 
     def give_back(self, org: str) -> None:
         self._in_flight[org] -= 1

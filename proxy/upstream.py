@@ -1,11 +1,9 @@
 """Requests to the model provider."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
-import aiohttp
-from yarl import URL
-
+from holdgate.proxy.client import FAILURES, Answer, Client
 from holdgate.proxy.config import ProxyConfig
 from holdgate.proxy.credentials import CREDENTIAL_HEADERS, Caller
 from holdgate.proxy.exchange import Exchange, Headers
@@ -39,13 +37,7 @@ def content_encoding(headers: Headers) -> str:
 class Upstream:
     def __init__(self, config: ProxyConfig) -> None:
         self._config = config
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=900),
-            cookie_jar=aiohttp.DummyCookieJar(),  # one tenant's cookies must not reach another's request
-            auto_decompress=False,
-            skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
-        )
+        self._anthropic, self._openai = Client(config.anthropic.base_url), Client(config.openai.base_url)
 
     async def open(
         self,
@@ -54,10 +46,11 @@ class Upstream:
         route: Route,
         body: bytes | AsyncIterator[bytes],
         inspected: bool,
-    ) -> aiohttp.ClientResponse:
-        provider = self._config.anthropic if route.anthropic else self._config.openai
-        path = exchange.path if route.anthropic else exchange.path.removeprefix("/v1")
-        url = URL(f"{provider.base_url}{path}{'?' if exchange.query else ''}{exchange.query}", encoded=True)
+    ) -> Answer:
+        if route.anthropic:
+            provider, client, path = self._config.anthropic, self._anthropic, exchange.path
+        else:
+            provider, client, path = self._config.openai, self._openai, exchange.path.removeprefix("/v1")
         dropped = _NOT_WHEN_INSPECTED if inspected else _NOT_FORWARDED
         headers = [
             (name.decode("latin-1"), value.decode("latin-1"))
@@ -74,11 +67,10 @@ class Upstream:
                 if route.anthropic
                 else ("authorization", f"Bearer {provider.key}")
             )
+        target = f"{path}?{exchange.query}" if exchange.query else path
         try:
-            return await self._session.request(
-                exchange.method, url, headers=headers, data=body or None, allow_redirects=False
-            )
-        except (aiohttp.ClientError, OSError) as error:
+            return await client.send(exchange.method, target, headers, body)
+        except FAILURES as error:
             raise RefusalError(
                 502, f"no answer from the provider ({type(error).__name__})", "unavailable"
             ) from None
@@ -86,26 +78,34 @@ class Upstream:
     async def fetch(self, exchange: Exchange, caller: Caller, route: Route, body: bytes) -> Buffered:
         """The whole response, or a refusal: never a part of one."""
         limit = self._config.max_body
-        async with await self.open(exchange, caller, route, body, inspected=True) as response:
-            if 300 <= response.status < 400:
+        status, headers, content, release = await self.open(exchange, caller, route, body, inspected=True)
+        try:
+            if 300 <= status < 400:
                 raise unreadable(
-                    f"the provider answered with a redirect ({response.status}), which cannot be inspected"
+                    f"the provider answered with a redirect ({status}), which cannot be inspected"
                 )
-            chunks, size, declared = [], 0, response.content_length or 0
-            try:
-                while max(size, declared) <= limit and (chunk := await response.content.readany()):
-                    chunks.append(chunk)
-                    size += len(chunk)
-            except (aiohttp.ClientError, OSError):
-                raise unreadable("the provider's response was cut off before its end") from None
-            if max(size, declared) > limit:
-                raise unreadable(f"the provider's response is over the limit of {limit} bytes (--max-body)")
-            return Buffered(response.status, returned_headers(response, buffered=True), b"".join(chunks))
+            chunks, size = [], 0
+            declared = 0 if content.is_eof() else _declared_length(headers)
+            while size <= limit and declared <= limit and (chunk := await content.readany()):
+                chunks.append(chunk)
+                size += len(chunk)
+        except FAILURES:
+            raise unreadable("the provider's response was cut off before its end") from None
+        finally:
+            release()
+        if size > limit or declared > limit:
+            raise unreadable(f"the provider's response is over the limit of {limit} bytes (--max-body)")
+        return Buffered(status, returned_headers(headers, buffered=True), b"".join(chunks))
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._anthropic.close()
+        await self._openai.close()
 
 
-def returned_headers(response: aiohttp.ClientResponse, buffered: bool) -> Headers:
+def _declared_length(headers: Iterable[tuple[bytes, bytes]]) -> int:
+    return next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
+
+
+def returned_headers(headers: Iterable[tuple[bytes, bytes]], buffered: bool) -> Headers:
     dropped = _NOT_RETURNED_WHEN_BUFFERED if buffered else _NOT_RETURNED
-    return [(lower, value) for name, value in response.raw_headers if (lower := name.lower()) not in dropped]
+    return [(lower, value) for name, value in headers if (lower := name.lower()) not in dropped]
