@@ -125,7 +125,7 @@ class Proxy:
         body = await exchange.body(self._config.max_body)
         if hold := self._holds.rejoin(agent.key_id, exchange, body):
             return hold
-        with Attendance(exchange):
+        with Attendance(exchange, self._upstream.overdue):
             response = await self._upstream.fetch(exchange, caller, route, body)
         command = await self._inspection.command(id, agent, wire_format, response, self._holds.quota())
         if command is None:

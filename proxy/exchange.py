@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
+from holdgate.proxy.overdue import Overdue
 from holdgate.proxy.problems import RefusalError
 from holdgate.schemas.problems import MEDIA_TYPE, Problem
 
@@ -118,21 +119,21 @@ class Attendance:
     The watch starts late, so that a quick exchange does not pay for a task.
     """
 
-    __slots__ = ("_exchange", "_task", "_timer", "_tripped", "_watching")
-    _DELAY_S = 0.25
+    __slots__ = ("_exchange", "_overdue", "_task", "_tripped", "_watching")
 
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, overdue: Overdue) -> None:
         self._exchange = exchange
+        self._overdue = overdue
         self._watching = True
         self._tripped = False
 
     def __enter__(self) -> None:
-        self._task = asyncio.current_task()
-        self._timer = asyncio.get_running_loop().call_later(self._DELAY_S, self._watch)
+        self._task = asyncio.current_task(self._overdue.loop)
+        self._overdue.watch(self._watch)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._watching = False
-        self._timer.cancel()
+        self._overdue.forget(self._watch)
         if self._tripped and self._task and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
             raise AgentGoneError from None
 
@@ -140,7 +141,7 @@ class Attendance:
         if self._exchange.request_read:
             self._exchange.gone().add_done_callback(self._trip)
         else:
-            self._timer = asyncio.get_running_loop().call_later(self._DELAY_S, self._watch)
+            self._overdue.watch(self._watch)
 
     def _trip(self, _: object) -> None:
         if self._watching and self._task:

@@ -24,6 +24,10 @@ def unreadable(detail: str) -> RefusalError:
     return RefusalError(502, detail, "unreadable")
 
 
+def no_answer(cause: str) -> RefusalError:
+    return RefusalError(502, f"no answer from the provider ({cause})", "unavailable")
+
+
 def problem_for(reply: Reply, note: str | None, opaque: bool) -> Problem:
     """For any reply but one that releases the response."""
     status = _POLICY_STATUS.get(reply.status)

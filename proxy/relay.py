@@ -1,6 +1,7 @@
 """Streaming both ways as bytes arrive, for whatever policy does not enforce."""
 
-from holdgate.proxy.client import FAILURES, Answer
+import aiohttp
+
 from holdgate.proxy.credentials import Caller
 from holdgate.proxy.exchange import Attendance, Exchange, Headers
 from holdgate.proxy.problems import unreadable
@@ -34,29 +35,23 @@ async def relay(
 ) -> None:
     first = await exchange.chunk()
     body = first if exchange.request_read else exchange.rest(first)
-    with Attendance(exchange):
-        answer = await upstream.open(exchange, caller, route, body, inspected=False)
-        try:
-            if enforced and 300 <= answer.status < 400:
+    with Attendance(exchange, upstream.overdue):
+        async with await upstream.open(exchange, caller, route, body) as response:
+            if enforced and 300 <= response.status < 400:
                 raise unreadable(
-                    f"the provider answered with a redirect ({answer.status}), which is not followed"
+                    f"the provider answered with a redirect ({response.status}), which is not followed"
                 )
-            await _pass_on(answer, exchange, copy)
-        finally:
-            answer.release()
-
-
-async def _pass_on(answer: Answer, exchange: Exchange, copy: Copy | None) -> None:
-    headers, more = returned_headers(answer.headers, buffered=False), True
-    if copy:
-        copy.status, copy.headers = answer.status, headers
-    await exchange.start(answer.status, headers)
-    while more:
-        try:
-            chunk = await answer.content.readany()
-        except FAILURES:
-            return  # left unfinished, so the server drops the connection and no part looks whole
-        if copy:
-            copy.add(chunk)
-        more = not answer.content.at_eof()
-        await exchange.write(chunk, more)
+            headers, content = returned_headers(response), response.content
+            if copy:
+                copy.status, copy.headers = response.status, headers
+            await exchange.start(response.status, headers)
+            more = True
+            while more:
+                try:
+                    chunk = await content.readany()
+                except (aiohttp.ClientError, OSError):
+                    return  # left unfinished, so the server drops the connection and no part looks whole
+                if copy:
+                    copy.add(chunk)
+                more = not content.at_eof()
+                await exchange.write(chunk, more)

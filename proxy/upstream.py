@@ -1,13 +1,17 @@
 """Requests to the model provider."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from holdgate.proxy.client import FAILURES, Answer, Client
-from holdgate.proxy.config import ProxyConfig
+import aiohttp
+from yarl import URL
+
+from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.credentials import CREDENTIAL_HEADERS, Caller
 from holdgate.proxy.exchange import Exchange, Headers
-from holdgate.proxy.problems import RefusalError, unreadable
+from holdgate.proxy.fetching import CONNECT_S, SILENCE_S, Fetcher
+from holdgate.proxy.overdue import Overdue
+from holdgate.proxy.problems import no_answer
 from holdgate.proxy.routes import Route
 
 _HOP_BY_HOP = frozenset(
@@ -15,7 +19,13 @@ _HOP_BY_HOP = frozenset(
     b"transfer-encoding upgrade".split()
 )
 _NOT_FORWARDED = _HOP_BY_HOP | {b"host", b"expect", b"x-holdgate-key"}
-_NOT_WHEN_INSPECTED = _NOT_FORWARDED | {b"accept-encoding", b"range", b"if-range", b"if-none-match"}
+_NOT_WHEN_INSPECTED = _NOT_FORWARDED | {
+    b"content-length",
+    b"accept-encoding",
+    b"range",
+    b"if-range",
+    b"if-none-match",
+}
 _PROVIDER_ACCOUNT = frozenset((*CREDENTIAL_HEADERS, b"openai-organization", b"openai-project"))
 _NOT_RETURNED = _HOP_BY_HOP | {b"alt-svc"}
 _NOT_RETURNED_WHEN_BUFFERED = _NOT_RETURNED | {b"content-length"}
@@ -34,78 +44,82 @@ def content_encoding(headers: Headers) -> str:
     return ",".join([value.decode("latin-1") for name, value in headers if name == b"content-encoding"])
 
 
+class _Side(NamedTuple):
+    """One provider."""
+
+    base_url: str
+    fetcher: Fetcher
+    server_credential: Headers
+    in_base_url: str
+    """The start of an agent's path that the base URL already has."""
+
+    @classmethod
+    def of(cls, provider: Provider, header: bytes, scheme: str, in_base_url: str, limit: int) -> "_Side":
+        credential = [(header, f"{scheme}{provider.key}".encode())] if provider.key else []
+        return cls(provider.base_url, Fetcher(provider.base_url, limit), credential, in_base_url)
+
+    def target(self, exchange: Exchange) -> str:
+        path = exchange.path.removeprefix(self.in_base_url)
+        return f"{path}?{exchange.query}" if exchange.query else path
+
+    def headers(self, exchange: Exchange, caller: Caller, dropped: frozenset[bytes]) -> Headers:
+        _, _, secret, own = caller
+        kept = [
+            (name, value)
+            for name, value in exchange.headers
+            if name not in dropped and (own or name not in _PROVIDER_ACCOUNT) and secret not in value
+        ]
+        return kept if own else kept + self.server_credential
+
+
 class Upstream:
     def __init__(self, config: ProxyConfig) -> None:
-        self._config = config
-        self._anthropic, self._openai = Client(config.anthropic.base_url), Client(config.openai.base_url)
+        self.overdue = Overdue()
+        self._anthropic = _Side.of(config.anthropic, b"x-api-key", "", "", config.max_body)
+        self._openai = _Side.of(config.openai, b"authorization", "Bearer ", "/v1", config.max_body)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_S, sock_read=SILENCE_S),
+            cookie_jar=aiohttp.DummyCookieJar(),  # one tenant's cookies must not reach another's request
+            auto_decompress=False,
+            skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
+        )
 
     async def open(
-        self,
-        exchange: Exchange,
-        caller: Caller,
-        route: Route,
-        body: bytes | AsyncIterator[bytes],
-        inspected: bool,
-    ) -> Answer:
-        if route.anthropic:
-            provider, client, path = self._config.anthropic, self._anthropic, exchange.path
-        else:
-            provider, client, path = self._config.openai, self._openai, exchange.path.removeprefix("/v1")
-        dropped = _NOT_WHEN_INSPECTED if inspected else _NOT_FORWARDED
-        headers = [
-            (name.decode("latin-1"), value.decode("latin-1"))
-            for name, value in exchange.headers
-            if name not in dropped
-            and (caller.own_credential or name not in _PROVIDER_ACCOUNT)
-            and caller.secret not in value
-        ]
-        if inspected:
-            headers.append(("accept-encoding", "identity"))
-        if provider.key and not caller.own_credential:
-            headers.append(
-                ("x-api-key", provider.key)
-                if route.anthropic
-                else ("authorization", f"Bearer {provider.key}")
-            )
-        target = f"{path}?{exchange.query}" if exchange.query else path
+        self, exchange: Exchange, caller: Caller, route: Route, body: bytes | AsyncIterator[bytes]
+    ) -> aiohttp.ClientResponse:
+        """For a response that is passed on as it arrives."""
+        side = self._anthropic if route.anthropic else self._openai
+        headers = side.headers(exchange, caller, _NOT_FORWARDED)
         try:
-            return await client.send(exchange.method, target, headers, body)
-        except FAILURES as error:
-            raise RefusalError(
-                502, f"no answer from the provider ({type(error).__name__})", "unavailable"
-            ) from None
+            return await self._session.request(
+                exchange.method,
+                URL(side.base_url + side.target(exchange), encoded=True),
+                headers=[(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers],
+                data=body or None,
+                allow_redirects=False,
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            raise no_answer(type(error).__name__) from None
 
     async def fetch(self, exchange: Exchange, caller: Caller, route: Route, body: bytes) -> Buffered:
         """The whole response, or a refusal: never a part of one."""
-        limit = self._config.max_body
-        status, headers, content, release = await self.open(exchange, caller, route, body, inspected=True)
-        try:
-            if 300 <= status < 400:
-                raise unreadable(
-                    f"the provider answered with a redirect ({status}), which cannot be inspected"
-                )
-            chunks, size = [], 0
-            declared = 0 if content.is_eof() else _declared_length(headers)
-            while size <= limit and declared <= limit and (chunk := await content.readany()):
-                chunks.append(chunk)
-                size += len(chunk)
-        except FAILURES:
-            raise unreadable("the provider's response was cut off before its end") from None
-        finally:
-            release()
-        if size > limit or declared > limit:
-            raise unreadable(f"the provider's response is over the limit of {limit} bytes (--max-body)")
-        return Buffered(status, returned_headers(headers, buffered=True), b"".join(chunks))
+        side = self._anthropic if route.anthropic else self._openai
+        sent = [*side.headers(exchange, caller, _NOT_WHEN_INSPECTED), (b"accept-encoding", b"identity")]
+        status, headers, content = await side.fetcher.fetch(
+            exchange.method, side.target(exchange), sent, body
+        )
+        return Buffered(
+            status, [each for each in headers if each[0] not in _NOT_RETURNED_WHEN_BUFFERED], content
+        )
 
     async def close(self) -> None:
-        await self._anthropic.close()
-        await self._openai.close()
+        self._anthropic.fetcher.close()
+        self._openai.fetcher.close()
+        await self._session.close()
 
 
-def _declared_length(headers: Iterable[tuple[bytes, bytes]]) -> int:
-    return next((int(value) for name, value in headers if name.lower() == b"content-length"), 0)
-
-
-def returned_headers(headers: Iterable[tuple[bytes, bytes]], buffered: bool) -> Headers:
-    dropped = _NOT_RETURNED_WHEN_BUFFERED if buffered else _NOT_RETURNED
-    return [(lower, value) for name, value in headers if (lower := name.lower()) not in dropped]
+def returned_headers(response: aiohttp.ClientResponse) -> Headers:
+    return [
+        (lower, value) for name, value in response.raw_headers if (lower := name.lower()) not in _NOT_RETURNED
+    ]

@@ -1,7 +1,9 @@
 """Each role's own configuration, from the settings and the secrets in the environment."""
 
 import os
+from urllib.parse import urlsplit
 
+from holdgate.infra.errors import UserError
 from holdgate.infra.settings import Settings
 from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.wire import WireLimits
@@ -12,13 +14,25 @@ from holdgate.streams.notify.config import NotifyConfig
 
 def secret(name: str) -> str:
     """Secrets have no flags, since a command line is visible to every user of the machine."""
-    return os.environ.get(f"HOLDGATE_{name}", "").strip()
+    value = os.environ.get(f"HOLDGATE_{name}", "").strip()
+    if not value.isprintable():
+        raise UserError(f"HOLDGATE_{name} has a line break or another control character in it")
+    return value
+
+
+def _provider(name: str, url: str) -> Provider:
+    parts, variable = urlsplit(url), f"{name.upper()}_KEY"
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise UserError(
+            f"--{name}-upstream takes no user, query or fragment. A key goes in HOLDGATE_{variable}"
+        )
+    return Provider(url, secret(variable))
 
 
 def proxy_config(settings: Settings) -> ProxyConfig:
     return ProxyConfig(
-        anthropic=Provider(settings.anthropic_upstream, secret("ANTHROPIC_KEY")),
-        openai=Provider(settings.openai_upstream, secret("OPENAI_KEY")),
+        anthropic=_provider("anthropic", settings.anthropic_upstream),
+        openai=_provider("openai", settings.openai_upstream),
         escalation_timeout_ms=settings.escalation_timeout,
         opaque=settings.inspection_disclosure == "opaque",
         max_body=settings.max_body,

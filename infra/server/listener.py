@@ -11,6 +11,7 @@ import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from holdgate.infra.errors import UserError
+from holdgate.infra.server.coalescing import CoalescingProtocol
 from holdgate.infra.settings import Settings
 from holdgate.proxy.exchange import Exchange, Message, Receive, Send
 from holdgate.schemas.problems import Problem
@@ -38,7 +39,7 @@ class Listener:
         config = uvicorn.Config(
             self.handle,
             interface="asgi3",
-            http="httptools",
+            http=CoalescingProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

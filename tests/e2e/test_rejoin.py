@@ -23,6 +23,13 @@ def gate(provider):
         yield gate
 
 
+def error_of(answer):
+    try:
+        return answer.result().error
+    except (openai.APIError, anthropic.APIError) as raised:
+        return raised
+
+
 def give_up(org, script, **options):
     request = org.request(script, **options)
     request.extensions["timeout"] = httpx.Timeout(0.5).as_dict()
@@ -78,8 +85,15 @@ def test_keepalive_sends_pings_and_then_the_unchanged_body(org, sdk, shape):
 def test_keepalive_ends_a_denial_with_an_error_that_the_sdk_raises(gate, sdk, org, shape):
     answer = in_background(sdk.call, shape, LARGE)
     org.decide(org.pending(1)[0], "deny")
-    try:
-        error = answer.result().error
-    except (openai.APIError, anthropic.APIError) as raised:
-        error = raised
-    assert "tool call denied by operator" in str(error)
+    assert "tool call denied by operator" in str(error_of(answer))
+
+
+def test_keepalive_ends_in_an_error_event_when_the_key_is_revoked_meanwhile(gate, sdk, org):
+    answer = in_background(sdk.call, STREAMS[0], LARGE)
+    (approval,) = org.pending(1)
+    (key,) = (
+        key for key in gate.api("GET", f"/keys?org={org.name}").json()["items"] if key["role"] == "agent"
+    )
+    gate.api("DELETE", f"/keys/{key['id']}").raise_for_status()
+    org.decide(approval, "approve")
+    assert "this key has been revoked" in str(error_of(answer))

@@ -1,0 +1,159 @@
+"""The client for governed requests, against a provider that sends exactly the bytes that it is given."""
+
+import asyncio
+import ssl
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+
+from holdgate.proxy import fetching
+from holdgate.proxy.fetching import Fetcher
+from holdgate.proxy.problems import RefusalError
+from tests.support.certificates import self_signed
+
+LIMIT = 1000
+CLOSE = "close"
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+def whole(body, more=b""):
+    return b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (more, len(body), body)
+
+
+class Scripted:
+    """Each request gets the next script: bytes to send, seconds to wait, or CLOSE."""
+
+    def __init__(self, scripts):
+        self.scripts, self.heads, self.connections = list(scripts), [], 0
+
+    async def serve(self, reader, writer):
+        self.connections += 1
+        with suppress(asyncio.IncompleteReadError, OSError):
+            while True:
+                self.heads.append(await reader.readuntil(b"\r\n\r\n"))
+                for step in self.scripts.pop(0):
+                    if step == CLOSE:
+                        writer.close()
+                    elif isinstance(step, bytes):
+                        writer.write(step)
+                    else:
+                        await asyncio.sleep(step)
+        writer.close()
+
+    async def body(self):
+        return (await self.fetcher.fetch("POST", "/x", [], b""))[2]
+
+
+@asynccontextmanager
+async def provider(*scripts, tls=None):
+    scripted = Scripted(scripts)
+    async with await asyncio.start_server(scripted.serve, "127.0.0.1", 0, ssl=tls) as server:
+        scripted.port = server.sockets[0].getsockname()[1]
+        scripted.fetcher = Fetcher(f"http{'s' if tls else ''}://127.0.0.1:{scripted.port}/v1", LIMIT)
+        try:
+            yield scripted
+        finally:
+            scripted.fetcher.close()
+
+
+async def test_a_request_goes_out_as_given_and_its_connection_is_used_again():
+    async with provider([whole(b"a", b"X-Odd: \xe9\r\n")], [whole(b"b")]) as model:
+        fetched = await model.fetcher.fetch("GET", "/a%2Fb?c=d", [(b"x-name", b"\xc3\xa9")], b"")
+        assert fetched == (200, [(b"x-odd", b"\xe9"), (b"content-length", b"1")], b"a")
+        assert (await model.body(), model.connections) == (b"b", 1)
+        host = b"host: 127.0.0.1:%d\r\n" % model.port
+        assert model.heads == [
+            b"GET /v1/a%2Fb?c=d HTTP/1.1\r\n" + host + b"x-name: \xc3\xa9\r\n\r\n",
+            b"POST /v1/x HTTP/1.1\r\n" + host + b"content-length: 0\r\n\r\n",
+        ]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [
+            b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nContent-Encoding: br\r\n\r\n",
+            whole(b"ab"),
+        ],
+        [CHUNKED + b"1\r\na\r\n", 0.01, b"1\r\nb\r\n0\r\nContent-Encoding: br\r\n\r\n"],
+        [b"HTTP/1.0 200 OK\r\n\r\na", 0.01, b"b", CLOSE],
+        [whole(b"ab", b"Connection: close\r\n")],
+        [whole(b"ab"), CLOSE],
+        [whole(b"ab") + whole(b"unasked")],
+        [whole(b"ab"), 0.01, whole(b"unasked")],
+        [whole(b"ab") + b"too much"],
+    ],
+)
+async def test_each_framing_gives_the_body_and_leaves_nothing_for_the_next_request(script):
+    async with provider(script, [whole(b"next")]) as model:
+        status, headers, body = await model.fetcher.fetch("POST", "/x", [], b"")
+        assert (status, body, dict(headers).get(b"content-encoding")) == (200, b"ab", None)
+        await asyncio.sleep(0.1)
+        assert await model.body() == b"next"
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ([CLOSE], "it closed the connection"),
+        ([b"hello\r\n"], "it is not HTTP"),
+        ([whole(b"a", b"Content-Length: 2\r\n")], "it is not HTTP"),
+        ([b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n"], "it is not HTTP"),
+        ([b"HTTP/1.1 200 OK\r\nX: " + b"a" * (2 << 20)], "its headers are too long"),
+        ([whole(b"abc")[:-1], CLOSE], "cut off"),
+        ([CHUNKED + b"1\r\na\r\n", CLOSE], "cut off"),
+        ([CHUNKED + b"1\r\na\r\nzz\r\n"], "cut off"),
+        ([whole(b"a" * (LIMIT + 1))[:60]], "over the limit of 1000 bytes"),
+        ([CHUNKED + b"1\r\na\r\n" * (LIMIT + 1) + b"0\r\n\r\n"], "over the limit of 1000 bytes"),
+        ([b"HTTP/1.1 307 Moved\r\nLocation: /y\r\nContent-Length: 0\r\n\r\n"], r"a redirect \(307\)"),
+    ],
+)
+async def test_anything_but_a_whole_response_is_refused_and_the_next_request_works(script, cause):
+    async with provider(script, [whole(b"a" * LIMIT)]) as model:
+        with pytest.raises(RefusalError, match=cause) as refusal:
+            await model.body()
+        assert refusal.value.status == 502
+        assert (await model.body(), model.connections) == (b"a" * LIMIT, 2)
+
+
+async def test_the_answer_to_an_abandoned_request_reaches_no_other():
+    async with provider([0.2, whole(b"first")], [0.3, whole(b"second")]) as model:
+        abandoned = asyncio.create_task(model.body())
+        while not model.heads:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        abandoned.cancel()
+        await asyncio.wait([abandoned])
+        assert await model.body() == b"second"
+
+
+async def test_a_connection_that_answered_before_the_request_was_sent_is_not_used_again():
+    async with provider([whole(b"early"), 0.5], [whole(b"next")]) as model:
+        assert (await model.fetcher.fetch("POST", "/x", [], bytes(32 << 20)))[2] == b"early"
+        assert (await model.body(), model.connections) == (b"next", 2)
+
+
+async def test_a_silent_provider_and_an_idle_connection_time_out(monkeypatch):
+    for name, seconds in {"SILENCE_S": 0.5, "_IDLE_S": 0.05, "_SWEEP_S": 0.01}.items():
+        monkeypatch.setattr(fetching, name, seconds)
+    async with provider([0.1, whole(b"slow")], []) as model:
+        assert await model.body() == b"slow"
+        await asyncio.sleep(0.3)
+        with pytest.raises(RefusalError, match="it timed out"):
+            await model.body()
+        assert model.connections == 2
+
+
+async def test_a_certificate_is_checked(tmp_path, monkeypatch):
+    certificate, key = self_signed(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    async with provider(tls=tls) as model:
+        with pytest.raises(RefusalError, match="SSLCertVerificationError"):
+            await model.body()
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    async with provider([whole(b"a")], [whole(b"b")], tls=tls) as model:
+        assert (await model.body(), await model.body(), model.connections) == (b"a", b"b", 1)
+        misnamed = Fetcher(f"https://localhost:{model.port}", LIMIT)
+        with pytest.raises(RefusalError, match="SSLCertVerificationError"):
+            await misnamed.fetch("GET", "/", [], b"")
+        misnamed.close()
