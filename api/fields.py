@@ -3,15 +3,19 @@
 from datetime import UTC, datetime
 from typing import Annotated, Generic, TypeVar
 
+from litestar.params import Parameter
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from holdgate.api.errors import ApiError
 from holdgate.schemas.durations import parse_duration
+from holdgate.schemas.moments import parse_moment
+from holdgate.streams.clock import now_ms
 
 T = TypeVar("T")
 
 _LONGEST_NAME = 128
-_LONGEST_DURATION_MS = 100 * 365 * 24 * 3600 * 1000
+_LONGEST_WAIT_S = 60
+LATEST_MS = 2**43
 
 
 def _name(text: str) -> str:
@@ -21,6 +25,7 @@ def _name(text: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
+Wait = Annotated[str | None, Parameter(description="How long to wait for the end, such as 30s. At most 60s.")]
 
 
 def checked_name(field: str, text: str | None) -> str:
@@ -32,12 +37,20 @@ def checked_name(field: str, text: str | None) -> str:
 
 def duration_ms(field: str, text: str) -> int:
     try:
-        duration = parse_duration(text)
+        return parse_duration(text)
     except ValueError as error:
         raise ApiError(400, f"{field}: {error}") from None
-    if duration > _LONGEST_DURATION_MS:
-        raise ApiError(400, f"{field}: longer than a hundred years")
-    return duration
+
+
+def wait_seconds(text: str | None) -> float:
+    return min(duration_ms("wait", text) / 1000, _LONGEST_WAIT_S) if text and text != "0" else 0
+
+
+def moment_ms(field: str, text: str | None) -> int | None:
+    try:
+        return None if text is None else min(max(parse_moment(text, now_ms()), 0), LATEST_MS)
+    except ValueError as error:
+        raise ApiError(400, f"{field}: {error}") from None
 
 
 def instant(ms: int) -> datetime:

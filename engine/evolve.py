@@ -7,6 +7,7 @@ from holdgate.engine.audit import HASH_BYTES
 from holdgate.engine.judge.warmup import Trust
 from holdgate.engine.state import Hold, OrgState, StandingGrant, State
 from holdgate.schemas.commands import Reply
+from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import (
     Checkpointed,
     Decided,
@@ -20,7 +21,7 @@ from holdgate.schemas.events import (
     Voted,
 )
 
-ENDED_KEPT_MS = 24 * 3600 * 1000
+ENDED_KEPT_MS = DAY_MS
 ENDED_KEPT_COUNT = 1000
 ENDED_KEPT_AT_LEAST_MS = 120_000
 """Longer than any command may be repeated or a proxy takes to ask, whatever the count."""

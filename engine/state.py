@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from holdgate.engine.judge.warmup import Trust
 from holdgate.schemas.commands import Reply
+from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import Ended, Request, Terms
 from holdgate.schemas.grants import Grant
 from holdgate.schemas.judge import JudgeNote, JudgeTask
-
-_DAY_MS = 24 * 3600 * 1000
 
 
 @dataclass(slots=True)
@@ -58,7 +57,7 @@ class OrgState:
     """The marks of the harness sessions that have any, least recently used first."""
 
     def usage_on(self, now: int) -> Usage:
-        return self.usage if self.usage.day == now // _DAY_MS else Usage(now // _DAY_MS)
+        return self.usage if self.usage.day == now // DAY_MS else Usage(now // DAY_MS)
 
 
 @dataclass(slots=True)

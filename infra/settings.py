@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from cyclopts import Group, Parameter, Token, validators
 
 from holdgate.infra.data_dir import MASTER_KEY, default_data_dir
-from holdgate.schemas.durations import parse_duration, parse_size
+from holdgate.schemas.durations import DAY_MS, parse_duration, parse_size
 
 
 def _through(parse: Callable[[str], Any], metavar: str, show: Callable[[Any], str] = str) -> Parameter:
@@ -46,7 +46,7 @@ def _networks(text: str) -> str:
 _DURATION = _through(
     parse_duration,
     "DURATION",
-    _largest_unit({"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}),
+    _largest_unit({"d": DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}),
 )
 _SIZE = _through(parse_size, "SIZE", _largest_unit({"MiB": 1 << 20, "KiB": 1 << 10, "": 1}))
 _URL = _through(_http_url, "URL")
@@ -105,7 +105,7 @@ class StorageSettings:
 class Settings(StorageSettings):
     clickhouse: Annotated[str | None, _URL, _NO_DEFAULT, _STORAGE] = None
     """A server for the audit, as https://USER@HOST:PORT/DATABASE. Without it, ClickHouse is embedded."""
-    argument_retention: Annotated[int, _DURATION, _STORAGE] = 90 * 86_400_000
+    argument_retention: Annotated[int, _DURATION, _STORAGE] = 90 * DAY_MS
     """After this, a day's keys are destroyed, and its arguments with them."""
     audit_retention: Annotated[int | None, _DURATION, _NO_DEFAULT, _STORAGE] = None
     """After this, rows leave ClickHouse. Default: never."""
@@ -171,7 +171,7 @@ class Settings(StorageSettings):
     """Private networks that orgs' webhooks may reach, as 10.1.0.0/16,..."""
     slack_url: Annotated[str, _URL, _NOTIFICATIONS] = "https://slack.com/api"
     """Nothing is sent until an org connects Slack."""
-    notify_give_up: Annotated[int, _DURATION, _POSITIVE, _NOTIFICATIONS] = 86_400_000
+    notify_give_up: Annotated[int, _DURATION, _POSITIVE, _NOTIFICATIONS] = DAY_MS
     """A notification that is still undelivered after this is dropped."""
 
     max_body: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = 32 * MIB

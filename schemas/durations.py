@@ -3,13 +3,15 @@
 import re
 from fractions import Fraction
 
-_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+DAY_MS = 86_400_000
+
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": DAY_MS, "w": 7 * DAY_MS}
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,9})?)"
 _PART = re.compile(rf"{_NUMBER} *(ms|[smhdw]) *")
 _DURATION = re.compile(f"(?:{_PART.pattern})+")
 _SIZE = re.compile(rf"{_NUMBER} *([a-z]*)")
-_LONGEST_MS = 36_500 * _MILLISECONDS["d"]
+_LONGEST_MS = 36_500 * DAY_MS
 
 
 def parse_duration(text: str) -> int:

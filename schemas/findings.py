@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jiter
-from pydantic_core import to_json
+from msgspec.json import Decoder, encode
 
-from holdgate.schemas.calls import Call, Reading
+from holdgate.schemas.calls import Call
 
 FORMAT = 1
+_START = b"[%d," % FORMAT
 
 
 class Findings(NamedTuple):
@@ -17,14 +17,14 @@ class Findings(NamedTuple):
 
 
 def pack_findings(findings: Findings) -> bytes:
-    return to_json((FORMAT, findings.calls, findings.cwd))
+    return encode((FORMAT, findings.calls, findings.cwd))
+
+
+_read = Decoder(tuple[int, list[Call], str]).decode
 
 
 def unpack_findings(packed: bytes) -> Findings:
-    version, calls, cwd = jiter.from_json(packed)
-    if version != FORMAT:
-        raise ValueError(f"findings format {version} is newer than this release reads")
-    return Findings(
-        [Call(tuple([Reading(*r) for r in readings]), by, namespace) for readings, by, namespace in calls],
-        cwd,
-    )
+    if not packed.startswith(_START):
+        raise ValueError(f"the findings are in a newer format than this release reads ({FORMAT})")
+    _, calls, cwd = _read(packed)
+    return Findings(calls, cwd)

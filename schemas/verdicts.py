@@ -3,7 +3,7 @@
 from typing import Literal
 
 from holdgate.schemas.calls import Executor
-from holdgate.schemas.shapes import Shape
+from holdgate.schemas.shapes import PlainShape, Shape
 
 Verdict = Literal["allow", "redact", "judge", "escalate", "reject"]
 Tier = Literal["interactive", "subagent", "background", "api"]
@@ -44,7 +44,7 @@ class Ruling(Shape):
     shadow: list[ShadowRuling] = []
 
 
-class Redaction(Shape):
+class Redaction(PlainShape):
     call: int
     """Index into the response's calls."""
     paths: list[str]

@@ -6,8 +6,6 @@ from collections.abc import Callable
 
 Clock = Callable[[], int]
 
-DAY_MS = 24 * 3600 * 1000
-
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

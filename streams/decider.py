@@ -15,6 +15,7 @@ from holdgate.streams import metrics
 from holdgate.streams.batching import BATCH_COMMANDS, NOBODY, Batch, Batcher, Queue
 from holdgate.streams.clock import Clock, new_id, now_ms
 from holdgate.streams.control import Control
+from holdgate.streams.gathering import gather
 from holdgate.streams.log.chain import ChainBrokenError
 from holdgate.streams.log.interface import Log, LogUnavailableError
 from holdgate.streams.sealing import Keyring
@@ -148,6 +149,7 @@ class Decider:
             while not self._queue:
                 self._wake.clear()
                 await self._wake.wait()
+            await gather(self._queue, BATCH_COMMANDS)
             await self._reach_senders()
             batch = batcher.take(self._queue, self._checked_now())
             if batch.events:

@@ -31,6 +31,13 @@ class Deciders:
         if partition in self._owned:
             self._owned[partition][0].submit(origin, commands)
 
+    def take_if_serving(self, partition: int, origin: Origin, command: Command) -> bool:
+        decider, _ = self._owned.get(partition, (None, None))
+        if decider is None or decider.trouble:
+            return False
+        decider.submit(origin, (command,))
+        return True
+
     def tick(self) -> None:
         for decider, _ in self._owned.values():
             decider.tick()

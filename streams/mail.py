@@ -11,11 +11,13 @@ import structlog
 from holdgate.schemas.codec import NoHeader, UndecodableError
 from holdgate.schemas.commands import COMMANDS, REPLIES, Command, Origin, Reply
 from holdgate.streams.clock import new_id
+from holdgate.streams.gathering import gather
 from holdgate.streams.log.interface import Log, LogUnavailableError, Topic
 
 logger = structlog.get_logger()
 
 _BATCH_BYTES = 512 * 1024
+_ENOUGH_ITEMS = 32
 _BACKLOG_BYTES = 64 * 1024 * 1024
 
 
@@ -50,6 +52,7 @@ class _Outbox:
         try:
             with suppress(LogUnavailableError):  # the backlog goes too: senders repeat what still matters
                 while self._items:
+                    await gather(self._items, _ENOUGH_ITEMS)
                     count, size = 1, len(self._items[0])
                     while count < len(self._items) and size + len(self._items[count]) <= limit:
                         count, size = count + 1, size + len(self._items[count])
@@ -70,6 +73,9 @@ class LogMail:
         self._log = log
         self._partition = random.randrange(log.partitions)
         self.address = f"{self._partition}/{new_id()}"
+        self.take_locally: Callable[[int, Origin, Command], bool] = lambda *_: False
+        """A worker in this process sets it, so that its own partitions' commands need no trip to the broker."""
+        self._deliver: Callable[[Sequence[Reply]], None] = lambda replies: None
         self._start = 0
         self._commands: dict[int, _Outbox] = {}
         self._replies: dict[str, _Outbox] = {}
@@ -79,6 +85,8 @@ class LogMail:
         return self
 
     def post(self, partition: int, origin: Origin, command: Command) -> None:
+        if self.take_locally(partition, origin, command):
+            return
         if partition not in self._commands:
             self._commands[partition] = _Outbox(
                 self._log, "commands", partition, None, lambda: self._commands.pop(partition)
@@ -88,6 +96,9 @@ class LogMail:
         outbox.add(COMMANDS.encode_item(command))
 
     def reply(self, address: str, replies: Sequence[Reply]) -> None:
+        if address == self.address:
+            self._deliver(replies)
+            return
         if address not in self._replies:
             partition = address.partition("/")[0]
             if not (partition.isdecimal() and int(partition) < self._log.partitions):
@@ -100,7 +111,7 @@ class LogMail:
             self._replies[address].add(REPLIES.encode_item(reply))
 
     async def receive(self, deliver: Callable[[Sequence[Reply]], None]) -> None:
-        ours = self.address.encode()
+        ours, self._deliver = self.address.encode(), deliver
         async with aclosing(self._log.follow("replies", {self._partition: self._start})) as batches:
             async for _, records in batches:
                 for record in records:

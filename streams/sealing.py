@@ -5,17 +5,20 @@ associated data, so they cannot be moved to another request. Destroying a key er
 """
 
 import asyncio
-import hmac
 import os
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
+from functools import cached_property
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from holdgate.schemas.codec import NoHeader
 from holdgate.schemas.control import KEYS, KeyPurpose, WrappedKey
-from holdgate.streams.clock import DAY_MS, Clock, now_ms
+from holdgate.schemas.durations import DAY_MS
+from holdgate.streams.clock import Clock, now_ms
 from holdgate.streams.log.interface import Log, LogUnavailableError, Record
 from holdgate.streams.master_key import MasterKeyError
 
@@ -107,7 +110,13 @@ class Keyring:
 
     def digest(self, id: str, plain: bytes) -> bytes:
         """Covers the id, so that equal arguments cannot be recognised by their digests."""
-        return hmac.digest(self.lasting_key("digest")[1], id.encode() + plain, "sha256")
+        keyed = self._digester.copy()
+        keyed.update(id.encode() + plain)
+        return keyed.finalize()
+
+    @cached_property
+    def _digester(self) -> HMAC:
+        return HMAC(self.lasting_key("digest")[1], SHA256())
 
     async def destroy_data_keys(self, before: int) -> int:
         """Destroys the data keys of every day that ended by then, and returns how many."""

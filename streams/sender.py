@@ -44,6 +44,7 @@ class Sender:
     def __init__(
         self, mail: Mail, control: Control, keyring: Keyring, patience_ms: int = 5000, clock: Clock = now_ms
     ) -> None:
+        self._loop = asyncio.get_running_loop()
         self._mail = mail
         self._directory = control.directory
         self._keyring = keyring
@@ -61,7 +62,7 @@ class Sender:
 
         After a `pending` reply, a proxy must call `outcome`, and in the end `release`.
         """
-        reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Reply] = self._loop.create_future()
         if tracing.tracer:
             span = tracing.tracer.begin(f"ask {type(command).__name__}", command.id)
             command = replace(command, trace=tracing.tracer.traceparent(span))
@@ -115,7 +116,7 @@ class Sender:
                         self._abandon(asked.command.org, reply.id, "the agent is gone")
                     continue
                 if leased:
-                    outcome = asyncio.get_running_loop().create_future()
+                    outcome = self._loop.create_future()
                     self._watched[reply.id] = _Watched(asked.command.org, reply.deadline, outcome)
                 asked.reply.set_result(reply)
             elif (

@@ -41,6 +41,7 @@ class FaustWorker:
             lambda partition: Decider(partition, log, control, keyring, mail.reply, judging=judging)
         )
         self.owned = self._deciders.owned
+        mail.take_locally = self._deciders.take_if_serving
         self._joined = False
 
     def troubles(self) -> list[str]:

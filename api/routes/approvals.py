@@ -17,9 +17,10 @@ from holdgate.api.fields import Body, Page, duration_ms
 from holdgate.engine.policy import Condition, PolicyError
 from holdgate.engine.state import Hold, OrgState
 from holdgate.schemas.commands import Resolve
+from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import Ended
 from holdgate.schemas.grants import GrantWish
-from holdgate.streams.clock import DAY_MS, new_id
+from holdgate.streams.clock import new_id
 from holdgate.streams.log.interface import LogUnavailableError
 
 _PAGE_TEXT = 4 * 1024 * 1024

@@ -13,13 +13,11 @@ from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
 from holdgate.api.export import prepare_export
-from holdgate.api.fields import Page, instant
+from holdgate.api.fields import LATEST_MS, Page, instant, moment_ms
 from holdgate.schemas.events import Outcome
-from holdgate.schemas.moments import parse_moment
 from holdgate.schemas.verdicts import Verdict
 from holdgate.streams.clickhouse import queries, schema
 from holdgate.streams.clickhouse.queries import PageKey, Selection
-from holdgate.streams.clock import now_ms
 from holdgate.streams.exports import ExportFormat, to_record
 from holdgate.streams.signing import Signer
 
@@ -28,7 +26,6 @@ _MEDIA_TYPES = {
     "csv": "text/csv",
     "parquet": "application/vnd.apache.parquet",
 }
-_LATEST_MS = 2**43
 
 
 class AuditItem(BaseModel):
@@ -61,13 +58,6 @@ class AuditItem(BaseModel):
     position: int
 
 
-def _moment(field: str, text: str | None) -> int | None:
-    try:
-        return min(max(parse_moment(text, now_ms()), 0), _LATEST_MS) if text else None
-    except ValueError as error:
-        raise ApiError(400, f"{field}: {error}") from None
-
-
 async def _selection(
     backend: Backend,
     caller: Caller,
@@ -90,8 +80,8 @@ async def _selection(
     equal = {name: value for name, value in zip(queries.FILTERS, values, strict=True) if value}
     return Selection(
         caller.only_org(org, backend),
-        _moment("since", since),
-        _moment("until", until),
+        moment_ms("since", since or None),
+        moment_ms("until", until or None),
         equal,
         backend.audit.retained_since(),
     )
@@ -151,7 +141,7 @@ async def rebuild_audit(backend: Backend, caller: Caller) -> dict[str, str]:
 def _page_key(cursor: str) -> PageKey:
     try:
         time, id, call = cursor.split(":")
-        if 0 <= int(time) <= _LATEST_MS and 0 <= int(call) < 2**32:
+        if 0 <= int(time) <= LATEST_MS and 0 <= int(call) < 2**32:
             return PageKey(int(time), id, int(call))
     except ValueError:
         pass

@@ -2,12 +2,11 @@
 
 import shlex
 from hashlib import sha256
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 from urllib.parse import urlencode
 
 from litestar import Request, Router, get, post
 from litestar.di import Provide
-from litestar.params import Parameter
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
@@ -16,7 +15,7 @@ from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.checking import CheckResult
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import Body, Name, duration_ms
+from holdgate.api.fields import Body, Name, Wait, wait_seconds
 from holdgate.api.policy_store import NewRule, Place
 from holdgate.api.raw_json import member_texts
 from holdgate.schemas.calls import Call, Reading
@@ -29,7 +28,6 @@ from holdgate.streams.judge.worker import patience_ms
 
 _TIERS: tuple[Tier, ...] = get_args(Tier)
 """From the most trusted to the least."""
-_LONGEST_WAIT_S = 60
 _PAST_JUDGE_S = 3
 
 
@@ -111,14 +109,11 @@ async def get_check(
     backend: Backend,
     own: Agent,
     check_id: str,
-    wait: Annotated[
-        str | None, Parameter(description="How long to wait for its end, such as 30s. At most 60s.")
-    ] = None,
+    wait: Wait = None,
 ) -> CheckResult:
     """A check that asked: still `ask`, or by now `allow` or `deny`."""
-    seconds = min(duration_ms("wait", wait) / 1000, _LONGEST_WAIT_S) if wait and wait != "0" else 0
     return await checking.result_of_hold(
-        backend, await checking.wait_while(backend, own, check_id, bool, seconds)
+        backend, await checking.wait_while(backend, own, check_id, bool, wait_seconds(wait))
     )
 
 

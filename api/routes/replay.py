@@ -2,10 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from typing import Annotated
 
 from litestar import Router, delete, get, post
-from litestar.params import Parameter
 from litestar.response import Stream
 from pydantic import BaseModel
 
@@ -13,20 +11,15 @@ from holdgate.api import policy_store
 from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import Body, duration_ms
+from holdgate.api.fields import Body, Wait, moment_ms, wait_seconds
 from holdgate.api.policy_store import Place
 from holdgate.api.replay_jobs import Job, Status
 from holdgate.api.routes.policies import PLACE
 from holdgate.engine.replay.plan import Plan, Progress
 from holdgate.engine.replay.report import Report
 from holdgate.schemas.control import PolicyWritten
-from holdgate.schemas.moments import parse_moment
-from holdgate.streams.clock import now_ms
 
-_LONGEST_WAIT_S = 60
 _PROGRESS_S = 0.5
-
-Wait = Annotated[str | None, Parameter(description="How long to wait for the end, such as 30s. At most 60s.")]
 
 
 class NewReplay(Body):
@@ -55,7 +48,7 @@ async def start_replay(
     backend: Backend, caller: Caller, place: Place, data: NewReplay, wait: Wait = None
 ) -> Replay:
     """Starts a replay. Only the copy of the API that started it knows it."""
-    seconds = _seconds(wait)
+    seconds = wait_seconds(wait)
     job = await _start(backend, caller, place, data)
     await job.wait(seconds)
     return _shown(job, caller)
@@ -84,7 +77,7 @@ async def stream_replay(backend: Backend, caller: Caller, place: Place, data: Ne
 async def get_replay(backend: Backend, caller: Caller, replay_id: str, wait: Wait = None) -> Replay:
     """A replay's progress, and its report once it is done."""
     job = _find(backend, caller, replay_id)
-    await job.wait(_seconds(wait))
+    await job.wait(wait_seconds(wait))
     return _shown(job, caller)
 
 
@@ -97,10 +90,6 @@ async def cancel_replay(backend: Backend, caller: Caller, replay_id: str) -> Rep
     job.task.cancel()
     await job.wait(5)
     return _shown(job, caller)
-
-
-def _seconds(wait: str | None) -> float:
-    return min(duration_ms("wait", wait) / 1000, _LONGEST_WAIT_S) if wait and wait != "0" else 0
 
 
 def _find(backend: Backend, caller: Caller, id: str) -> Job:
@@ -124,7 +113,7 @@ async def _start(backend: Backend, caller: Caller, place: Place, data: NewReplay
         raise ApiError(400, "lock and baseline go with a policy file only")
     if data.policy is not None and caller.role == "auditor":
         raise ApiError(403, "an auditor replays stored versions only: a chosen threshold would reveal values")
-    since, until = _moment("since", data.since) or 0, _moment("until", data.until)
+    since, until = moment_ms("since", data.since) or 0, moment_ms("until", data.until)
     if until is not None and until <= since:
         raise ApiError(400, "until must be later than since")
     await backend.services.control.sync()
@@ -142,13 +131,6 @@ async def _start(backend: Backend, caller: Caller, place: Place, data: NewReplay
             traffic = candidate.scope
     plan = Plan(candidate=candidate, **traffic.model_dump(), since=since, until=until)
     return backend.replays.start(plan, caller.org, caller.name)
-
-
-def _moment(field: str, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_moment(text, now_ms())
-    except ValueError as error:
-        raise ApiError(400, f"{field}: {error}") from None
 
 
 def _stored(backend: Backend, place: Place, version: int) -> PolicyWritten:

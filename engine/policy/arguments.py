@@ -1,11 +1,14 @@
 """Argument text to every object that a tool could take it for."""
 
 import json
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import product
 from math import prod
 from typing import Any
+
+import jiter
 
 from holdgate.schemas.calls import MAX_NESTING, Reading
 from holdgate.schemas.policy import exact_number
@@ -15,6 +18,8 @@ _FEWEST_VARIANTS = 2
 _VARIANT_CHARACTERS = 64 << 10
 """Bounds all the variants of one text together, so that a long text gets fewer."""
 _INT_CHARACTERS = 24
+_QUICK_CHARACTERS = 256
+_LONG_NUMBER = re.compile(r"[0-9]{16}")
 
 Arguments = dict[str, Any] | None
 """Numbers are `int` or `Decimal`. None means unreadable."""
@@ -54,6 +59,22 @@ _decode, _decode_choices = (
 )
 
 
+def _decode_unique(text: str) -> Any:
+    """jiter is several times quicker, and reads ordinary text alike."""
+    if len(text) <= _QUICK_CHARACTERS and not _LONG_NUMBER.search(text):
+        try:
+            return jiter.from_json(
+                text.encode(),
+                allow_inf_nan=False,
+                catch_duplicate_keys=True,
+                float_mode="decimal",
+                cache_mode="keys",
+            )
+        except (ValueError, ArithmeticError):
+            pass
+    return _decode(text)
+
+
 def parse_arguments(reading: Reading) -> list[Arguments]:
     """One object, or one for each way to choose among repeated keys. Never empty.
 
@@ -64,7 +85,7 @@ def parse_arguments(reading: Reading) -> list[Arguments]:
         return [{}]
     try:
         try:
-            variants = [_decode(text)]
+            variants = [_decode_unique(text)]
         except _RepeatedKey:
             limit = min(MAX_VARIANTS, max(_FEWEST_VARIANTS, _VARIANT_CHARACTERS // len(text)))
             variants = _variants(_decode_choices(text), limit)

@@ -14,12 +14,12 @@ from holdgate.engine.replay.plan import Plan
 from holdgate.engine.replay.report import Comparison, Day, Example
 from holdgate.engine.replay.tally import MOST_ROWS, Tally, derive, example_of
 from holdgate.schemas.control import Authorship, PolicyWritten
+from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import Decided, Ended, Held
 from holdgate.schemas.findings import Findings
 from holdgate.schemas.policy import ASKING
 from holdgate.schemas.verdicts import SEVERITY, Verdict
 
-_DAY_MS = 86_400_000
 _MOST_DENIED_EXAMPLES = 20
 _RELEASING = ("allow", "redact")
 _PEOPLE = ("operator", "harness")
@@ -36,7 +36,8 @@ class Comparer(Tally):
         supposed = replace(today, position=self._version, history=history | {candidate.scope: [written]})
         self._policies = PolicyBook(supposed, plugins)
         layers = [(self._version, load_policy(candidate.document))] if candidate.document else []
-        self._unmatched = dict.fromkeys(Policy(layers, plugins).rule_names)
+        self._rule_names = Policy(layers, plugins).rule_names
+        self._matched: set[tuple[str, str]] = set()
         self._unsets = not layers
         self._obstacle = lru_cache(4096)(self._find_obstacle)
         self._shut_out: Counter[str] = Counter()
@@ -75,7 +76,9 @@ class Comparer(Tally):
             granted=self._granted,
             quorum_lowered=self._quorum_lowered,
             judge=self._judge_replay.counts,
-            never_matched=[f"{inspector}/{rule}" for inspector, rule in self._unmatched],
+            never_matched=[
+                "/".join(rule) for rule in dict.fromkeys(self._rule_names) if rule not in self._matched
+            ],
             shut_out=dict(self._shut_out.most_common(MOST_ROWS)),
         )
 
@@ -85,20 +88,18 @@ class Comparer(Tally):
         policy = self._policies.in_force(agent)
         evaluation = derive(policy, request, findings)
         if policy and self._version in policy.versions:
-            for rule in evaluation.matched:
-                self._unmatched.pop(rule, None)
+            self._matched |= evaluation.matched
         elif not self._unsets:
             self._shut_out[self._obstacle(agent.org, agent.group, agent.name)] += len(findings.calls)
 
         worst: Verdict = "allow"
-        compared = list(zip(findings.calls, request.rulings, evaluation.rulings, strict=True))
-        for call, before, after in compared:
+        for call, before, after in zip(findings.calls, request.rulings, evaluation.rulings, strict=True):
             if SEVERITY[recorded := before.verdict] > SEVERITY[worst]:
                 worst = recorded
             if recorded != after.verdict:
                 self._transitions[recorded, after.verdict] += 1
                 self._list(request, call, before, after)
-        asked = self._asked.setdefault(request.at // _DAY_MS, [0, 0])
+        asked = self._asked.setdefault(request.at // DAY_MS, [0, 0])
         if type(event) is Decided and event.grant_uses:
             self._granted += 1
             return
@@ -110,7 +111,9 @@ class Comparer(Tally):
             waiting = self._now_released if evaluation.verdict in _RELEASING else self._if_cleared
             waiting[agent.org, request.id] = [
                 example_of(request, call, before, after)
-                for call, before, after in compared
+                for call, before, after in zip(
+                    findings.calls, request.rulings, evaluation.rulings, strict=True
+                )
                 if before.verdict in ASKING
             ]
 
@@ -118,7 +121,7 @@ class Comparer(Tally):
         request = event.request
         place = (request.agent.org, request.id)
         examples, if_cleared = self._now_released.pop(place, []), self._if_cleared.pop(place, [])
-        asked = self._asked.get(request.at // _DAY_MS) if self._plan.covers(request) else None
+        asked = self._asked.get(request.at // DAY_MS) if self._plan.covers(request) else None
         if asked and event.via == "judge":
             asked[0] -= 1
         if (

@@ -17,6 +17,7 @@ from holdgate.schemas.binary.layout import (
     optional_of,
     unrolled,
 )
+from holdgate.schemas.binary.writing import writer_of
 from holdgate.schemas.shapes import Shape, members_of
 
 Reader = Callable[[bytes, int], tuple[Any, int]]
@@ -34,8 +35,16 @@ _SHORT: dict[Any, tuple[str, ...]] = {
         "if not first: {0} = ''; at += 1",
         "elif not first & 0x81: start = at + 1; at = start + (first >> 1); {0} = data[start:at].decode()",
     ),
-    bytes: ("if not first & 0x81: start = at + 1; at = start + (first >> 1); {0} = data[start:at]",),
-    int: ("if not first & 0x81: {0} = first >> 1; at += 1",),
+    bytes: (
+        "if not first & 0x81: start = at + 1; at = start + (first >> 1); {0} = data[start:at]",
+        "elif not first & 1 and (second := data[at + 1]) < 0x80:"
+        " start = at + 2; at = start + (second << 6 | first >> 1 & 0x3F); {0} = data[start:at]",
+    ),
+    Literal: ("if ({0} := words{0}.get(data[at : (end := at + 1 + (first >> 1))])) is not None: at = end",),
+    int: (
+        "if not first & 0x81: {0} = first >> 1; at += 1",
+        f"elif {{0}} := times.get(data[at : at + {_TIME_BYTES}]): at += {_TIME_BYTES}",
+    ),
     bool: ("if not first: {0} = False; at += 1",),
     list: ("if not first: {0} = []; at += 1",),
 }
@@ -60,7 +69,7 @@ def array_of(read_item: Reader) -> Reader:
                 item, at = read_item(data, at + 1)
                 items.append(item)
                 continue
-            count, at = _long(data, at)
+            count, at = (data[at] >> 1, at + 1) if not data[at] & 0x81 else _long(data, at)
             if count < 0:
                 raise ValueError("a sized block, which is never written")
             for _ in range(count):
@@ -79,10 +88,12 @@ def union_of(branches: Sequence[Any]) -> Reader:
 
 @cache
 def _shape(shape: type) -> Reader:
-    names: dict[str, Any] = {"shape": shape}
+    names: dict[str, Any] = {"shape": shape, "times": _TIMES}
     lines, given = [], []
     for name, annotation, _ in members_of(shape):
         names[f"read_{name}"] = reader_of(annotation)
+        if get_origin(annotation) is Literal:
+            names[f"words_{name}"] = {writer_of(str)(word): word for word in get_args(annotation)}
         read = f"_{name}, at = read_{name}(data, at)"
         if short := _SHORT.get(get_origin(annotation) or annotation):
             lines += ["first = data[at]", *(line.format(f"_{name}") for line in short), f"else: {read}"]
@@ -119,34 +130,29 @@ def _remembering(read_anew: Reader) -> Reader:
 
 
 def _literal(words: Sequence[str]) -> Reader:
-    known = {bytes([2 * len(word)]) + word.encode(): word for word in words}
+    known = {word.encode(): word for word in words}
 
     def read(data: bytes, at: int) -> tuple[str, int]:
-        end = at + 1 + (data[at] >> 1)
-        return known[data[at:end]], end
+        word, at = _bytes(data, at)
+        return known[word], at
 
     return read
 
 
 def _long(data: bytes, at: int) -> tuple[int, int]:
-    value = data[at]
-    if value > 0x7F:
-        if (time := _TIMES.get(head := data[at : at + _TIME_BYTES])) is not None:
-            return time, at + _TIME_BYTES
-        value &= 0x7F
-        for shift in (7, 14, 21, 28, 35, 42, 49, 56, 63):
-            at += 1
-            byte = data[at]
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                break
-        else:
+    start, value, shift = at, 0, 0
+    while (byte := data[at]) > 0x7F:
+        value |= (byte & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+        if shift > 63:
             raise ValueError("a number of over 64 bits")
-        if shift == 7 * (_TIME_BYTES - 1):
-            if len(_TIMES) >= MOST_REMEMBERED:
-                _TIMES.clear()
-            _TIMES[head] = (value >> 1) ^ -(value & 1)
-    return (value >> 1) ^ -(value & 1), at + 1
+    value |= byte << shift
+    number = (value >> 1) ^ -(value & 1)
+    if at + 1 - start == _TIME_BYTES:
+        if len(_TIMES) >= MOST_REMEMBERED:
+            _TIMES.clear()
+        _TIMES[data[start : at + 1]] = number
+    return number, at + 1
 
 
 def _bytes(data: bytes, at: int) -> tuple[bytes, int]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from holdgate.engine.audit import Row
 from holdgate.engine.verification import Linked
+from holdgate.schemas.durations import DAY_MS
 from holdgate.streams.clickhouse.database import Database
-from holdgate.streams.clock import DAY_MS
 
 FILTERS = (
     "id",

@@ -1,5 +1,9 @@
+import json
+from hashlib import sha256
+
 import pytest
 
+from holdgate.engine.audit import ROW_FORMAT, Row, row_hash
 from holdgate.schemas.codec import Codec, NoHeader, UndecodableError
 from holdgate.schemas.events import EVENTS, Recorded
 from holdgate.schemas.shapes import Shape
@@ -35,3 +39,10 @@ def test_an_older_version_is_read_through_its_frozen_schema(monkeypatch):
 
 def test_hostile_characters_are_made_visible():
     assert visible("a\x1b[2J\u202eb\u200b\u3164\né") == "a\\x1b[2J\\u202eb\\u200b\\u3164\\né"
+
+
+def test_a_row_is_hashed_as_plain_compact_json_whatever_its_characters():
+    text = "".join(map(chr, (*range(0xD800), *range(0xE000, 0x10100))))
+    row = Row._make((text, 2**63, *range(len(Row._fields) - 2)))
+    spelled = json.dumps([ROW_FORMAT, *row], ensure_ascii=False, separators=(",", ":"))
+    assert row_hash(b"before", row) == sha256(b"before" + spelled.encode()).digest()

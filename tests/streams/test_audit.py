@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from holdgate.schemas.commands import Checkpoint, Refuse
+from holdgate.schemas.durations import DAY_MS
 from holdgate.streams.clickhouse import projector as projector_module
 from holdgate.streams.clickhouse import queries, schema
 from holdgate.streams.clickhouse.database import AuditUnavailableError
 from holdgate.streams.clickhouse.projector import Projector
 from holdgate.streams.clickhouse.queries import PageKey, Selection
-from holdgate.streams.clock import DAY_MS
 from tests.support.clickhouse import fresh_database
 from tests.support.cluster import Cluster, fresh_log
 from tests.support.engine import BOT, call

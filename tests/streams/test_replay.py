@@ -12,8 +12,9 @@ from holdgate.infra.server.replay_process import COMMAND, Order, replay_in_child
 from holdgate.infra.server.storage import open_storage
 from holdgate.infra.settings import StorageSettings
 from holdgate.schemas.control import PolicyWritten, Scope
+from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import EVENTS, Decided
-from holdgate.streams.clock import DAY_MS, now_ms
+from holdgate.streams.clock import now_ms
 from holdgate.streams.fold import Fold, events_in
 from holdgate.streams.log.chain import Chain
 from holdgate.streams.replay import replay

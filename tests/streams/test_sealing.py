@@ -1,6 +1,6 @@
 import pytest
 
-from holdgate.streams.clock import DAY_MS
+from holdgate.schemas.durations import DAY_MS
 from holdgate.streams.master_key import MasterKeyError, new_master_key
 from holdgate.streams.sealing import Keyring
 from tests.support.cluster import Cluster, fresh_log

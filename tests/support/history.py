@@ -11,9 +11,10 @@ from itertools import count
 
 from holdgate.schemas.commands import Expire, Inspect, Origin, Poll, Resolve
 from holdgate.schemas.control import PolicyWritten, Scope
+from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.findings import Findings, pack_findings
 from holdgate.schemas.verdicts import Agent
-from holdgate.streams.clock import DAY_MS, now_ms
+from holdgate.streams.clock import now_ms
 from holdgate.streams.decider import Decider
 from holdgate.streams.master_key import read_master_keys
 from holdgate.streams.sealing import Keyring

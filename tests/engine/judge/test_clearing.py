@@ -9,7 +9,7 @@ from holdgate.engine.replay.comparing import Comparer
 from holdgate.engine.replay.plan import Plan
 from holdgate.schemas.commands import Expire
 from holdgate.schemas.control import KillSwitchSet, PolicyWritten, Scope
-from holdgate.streams.clock import DAY_MS
+from holdgate.schemas.durations import DAY_MS
 from tests.support.checks import JudgedEngine, bash
 from tests.support.engine import call, stored
 from tests.support.org import policy_of

@@ -1,4 +1,8 @@
+import json
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from holdgate.engine.policy import Condition, Facts, PolicyError, parse_arguments
 from holdgate.schemas.calls import Call, Reading
@@ -161,3 +165,15 @@ def test_several_conditions_on_one_tool_are_each_judged_by_themselves(arguments,
     engine = Engine(policy_of(*rules))
     engine.inspect(Call((Reading("t", arguments),)))
     assert engine.events[0].request.rulings[0].rule == rule
+
+
+NUMBERS = st.from_regex(r"-?(0|[1-9][0-9]{0,25})(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,20})?", fullmatch=True)
+ODD = st.sampled_from(
+    ["NaN", "-Infinity", "-0", "01", "1.", '"\\ud800"', '"\\u0000"', '"\t"', "[1,]", '{"a":1,"a":2}']
+)
+
+
+@given(st.lists(NUMBERS | ODD | st.text(max_size=5).map(json.dumps), max_size=3))
+def test_short_arguments_are_read_exactly_as_long_ones(values):
+    text = '{"a": [%s]}' % ", ".join(values)  # noqa: UP031
+    assert repr(parse_arguments(Reading("t", text))) == repr(parse_arguments(Reading("t", text + " " * 300)))
