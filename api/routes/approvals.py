@@ -4,7 +4,7 @@ import heapq
 from typing import Annotated
 
 from litestar import Router, get, post
-from litestar.params import Parameter
+from litestar.params import HeaderParameter, Parameter
 from litestar.response import Stream
 from pydantic import Field
 
@@ -72,7 +72,7 @@ async def stream_approvals(
     backend: Backend,
     caller: Caller,
     org: str | None = None,
-    last_event_id: Annotated[str | None, Parameter(header="last-event-id")] = None,
+    last_event_id: Annotated[str | None, HeaderParameter(name="last-event-id")] = None,
 ) -> Stream:
     """Each registration, decision and expiry in order, as server-sent events."""
     orgs, named = backend.directory.orgs, caller.reach(org)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from litestar import Router, get, post
 from litestar.di import Provide
-from litestar.params import Parameter
+from litestar.params import Parameter, QueryParameter
 from litestar.response import Stream
 from pydantic import BaseModel
 
@@ -64,11 +64,11 @@ async def _selection(
     org: str | None = None,
     since: str | None = None,
     until: str | None = None,
-    request_id: Annotated[str | None, Parameter(query="id")] = None,
+    request_id: Annotated[str | None, QueryParameter(name="id")] = None,
     agent: str | None = None,
     group: str | None = None,
     tool: str | None = None,
-    tool_type: Annotated[str | None, Parameter(query="type")] = None,
+    tool_type: Annotated[str | None, QueryParameter(name="type")] = None,
     verdict: Verdict | None = None,
     outcome: Literal[Outcome, "pending"] | None = None,
     inspector: str | None = None,

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 from litestar import Request, Response, Router, get, post
 from litestar.datastructures import CacheControlHeader, Cookie
 from litestar.handlers import BaseRouteHandler
-from litestar.params import Parameter
+from litestar.params import QueryParameter
 from pydantic import BaseModel
 
 from holdgate.api.auth import Caller, allow, authenticated_at, is_fresh, key_by_id, key_by_secret, sessions_of
@@ -82,7 +82,7 @@ async def login(request: AnyRequest, next: str = "/", fresh: bool = False) -> Re
 async def callback(
     request: AnyRequest,
     code: str = "",
-    returned_state: Annotated[str, Parameter(query="state")] = "",
+    returned_state: Annotated[str, QueryParameter(name="state")] = "",
     error: str = "",
 ) -> Response[None]:
     """Where the identity provider sends the browser back."""
