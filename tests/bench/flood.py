@@ -36,8 +36,9 @@ class Flooder(Agent):
 
 
 def flood(flooder, seconds, clients):
-    uvloop.run(flooder.back_to_back(JSON, seconds, clients))
-    return flooder.statuses
+    """Gives how many of each status came a second. The last refusals come after the flood's end."""
+    responses, rate = uvloop.run(flooder.back_to_back(JSON, seconds, clients))
+    return Counter({status: count * rate / len(responses) for status, count in flooder.statuses.items()})
 
 
 def measure(gate, pool, options):
@@ -52,7 +53,7 @@ def measure(gate, pool, options):
         flooded += uvloop.run(quiet.paced(JSON, options.seconds, options.org_rate / 2))
         statuses += flooding.result()
     assert statuses[429], "the flood was never refused"
-    rates = {f"{status}s_a_second": count / (flood_s * options.rounds) for status, count in statuses.items()}
+    rates = {f"{status}s_a_second": rate / options.rounds for status, rate in statuses.items()}
     return latency(alone), latency(flooded), rates
 
 
