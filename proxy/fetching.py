@@ -7,6 +7,7 @@ still goes through aiohttp.
 import asyncio
 import socket
 import ssl
+from typing import Any
 
 import aiohappyeyeballs
 import httptools
@@ -19,6 +20,8 @@ CONNECT_S = 10
 SILENCE_S = 900
 _IDLE_S = 15
 _SWEEP_S = 1
+_ADDRESSES_KEPT_S = 10
+_SURELY_READ_BYTES = 16 * 1024
 _MOST_FRAMING_BYTES = 1024 * 1024
 """Of headers and the like, with no byte of the body among them."""
 
@@ -35,6 +38,10 @@ class _Connection(asyncio.Protocol):
         self._loop = loop
         self._limit = limit
         self._parser = httptools.HttpResponseParser(self)
+        # Old servers send both. The agent gets the body framed anew, so it cannot read it another way.
+        self._parser.set_dangerous_leniencies(
+            lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+        )
         self._status = self._size = self._framing = 0
         self._headers: Headers = []
         self._chunks: list[bytes] = []
@@ -69,7 +76,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         fields = dict(self._headers)
-        if self._status and not (error or b"content-length" in fields or b"transfer-encoding" in fields):
+        framed = b"content-length" in fields or fields.get(b"transfer-encoding", b"identity") != b"identity"
+        if self._status and not (error or framed):
             self.on_message_complete()  # such a body ends where its connection does
         self.drop("it closed the connection")
 
@@ -129,6 +137,7 @@ class Fetcher:
         self._open: set[_Connection] = set()
         self._idle: list[_Connection] = []
         self._sweeping = self._loop.call_later(_SWEEP_S, self._sweep)
+        self._lookup: asyncio.Task[list[Any]] | None = None
 
     async def fetch(self, method: str, target: str, headers: Headers, body: bytes) -> Fetched:
         """Raises RefusalError, and never gives a part of a response.
@@ -151,7 +160,10 @@ class Fetcher:
         except BaseException:
             connection.drop()  # its answer may yet come, and must reach no other request
             raise
-        self._idle.append(connection)
+        if fetched[0] >= 400 and len(body) > _SURELY_READ_BYTES:
+            connection.drop()  # TLS hides whether the rest of a refused request is still waiting to be sent
+        else:
+            self._idle.append(connection)
         return fetched
 
     def close(self) -> None:
@@ -160,10 +172,10 @@ class Fetcher:
             connection.drop()
 
     async def _connect(self) -> _Connection:
-        host, loop = self._url.raw_host, self._loop
+        host, loop = (self._url.raw_host or "").rstrip("."), self._loop
         try:
             async with asyncio.timeout(CONNECT_S):
-                addresses = await loop.getaddrinfo(host, self._url.port, type=socket.SOCK_STREAM)
+                addresses = await asyncio.shield(self._addresses())
                 _, connection = await loop.create_connection(
                     lambda: _Connection(loop, self._limit),
                     sock=await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25),
@@ -176,6 +188,20 @@ class Fetcher:
             raise no_answer("it closed the connection")
         self._open.add(connection)
         return connection
+
+    def _addresses(self) -> asyncio.Task[list[Any]]:
+        """One lookup serves a burst of new connections, since only a few lookups can run at once."""
+        if self._lookup is None:
+            url = self._url
+            self._lookup = self._loop.create_task(
+                self._loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+            )
+            self._lookup.add_done_callback(self._looked_up)
+        return self._lookup
+
+    def _looked_up(self, lookup: asyncio.Task[list[Any]]) -> None:
+        failed = lookup.cancelled() or lookup.exception()
+        self._loop.call_later(0 if failed else _ADDRESSES_KEPT_S, setattr, self, "_lookup", None)
 
     def _sweep(self) -> None:
         self._sweeping, now = self._loop.call_later(_SWEEP_S, self._sweep), self._loop.time()

@@ -1,6 +1,7 @@
 """The client for governed requests, against a provider that sends exactly the bytes that it is given."""
 
 import asyncio
+import socket
 import ssl
 from contextlib import asynccontextmanager, suppress
 
@@ -10,6 +11,7 @@ from holdgate.proxy import fetching
 from holdgate.proxy.fetching import Fetcher
 from holdgate.proxy.problems import RefusalError
 from tests.support.certificates import self_signed
+from tests.support.cluster import until
 
 LIMIT = 1000
 CLOSE = "close"
@@ -25,6 +27,8 @@ class Scripted:
 
     def __init__(self, scripts):
         self.scripts, self.heads, self.connections = list(scripts), [], 0
+        self.dropped = 0
+        """How many connections the client has closed."""
 
     async def serve(self, reader, writer):
         self.connections += 1
@@ -33,11 +37,12 @@ class Scripted:
                 self.heads.append(await reader.readuntil(b"\r\n\r\n"))
                 for step in self.scripts.pop(0):
                     if step == CLOSE:
-                        writer.close()
+                        writer.write_eof()
                     elif isinstance(step, bytes):
                         writer.write(step)
                     else:
                         await asyncio.sleep(step)
+        self.dropped += 1
         writer.close()
 
     async def body(self):
@@ -69,27 +74,33 @@ async def test_a_request_goes_out_as_given_and_its_connection_is_used_again():
 
 
 @pytest.mark.parametrize(
-    "script",
+    ("script", "dropped"),
     [
-        [
-            b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nContent-Encoding: br\r\n\r\n",
-            whole(b"ab"),
-        ],
-        [CHUNKED + b"1\r\na\r\n", 0.01, b"1\r\nb\r\n0\r\nContent-Encoding: br\r\n\r\n"],
-        [b"HTTP/1.0 200 OK\r\n\r\na", 0.01, b"b", CLOSE],
-        [whole(b"ab", b"Connection: close\r\n")],
-        [whole(b"ab"), CLOSE],
-        [whole(b"ab") + whole(b"unasked")],
-        [whole(b"ab"), 0.01, whole(b"unasked")],
-        [whole(b"ab") + b"too much"],
+        (
+            [
+                b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nContent-Encoding: br\r\n\r\n",
+                whole(b"ab"),
+            ],
+            0,
+        ),
+        ([CHUNKED + b"1\r\na\r\n", 0.01, b"1\r\nb\r\n0\r\nContent-Encoding: br\r\n\r\n"], 0),
+        ([b"HTTP/1.0 200 OK\r\n\r\na", 0.01, b"b", CLOSE], 1),
+        ([whole(b"ab", b"Connection: close\r\n")], 1),
+        ([whole(b"ab"), CLOSE], 1),
+        ([whole(b"ab").replace(b"\r\n", b"\n")], 0),
+        ([CHUNKED + b"2 \r\nab\r\n0\r\n\r\n"], 0),
+        ([b"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\n\r\nab", CLOSE], 1),
+        ([whole(b"ab") + whole(b"unasked")], 1),
+        ([whole(b"ab"), 0.01, whole(b"unasked")], 1),
+        ([whole(b"ab") + b"too much"], 1),
     ],
 )
-async def test_each_framing_gives_the_body_and_leaves_nothing_for_the_next_request(script):
+async def test_each_framing_gives_the_body_and_leaves_nothing_for_the_next_request(script, dropped):
     async with provider(script, [whole(b"next")]) as model:
         status, headers, body = await model.fetcher.fetch("POST", "/x", [], b"")
         assert (status, body, dict(headers).get(b"content-encoding")) == (200, b"ab", None)
-        await asyncio.sleep(0.1)
-        assert await model.body() == b"next"
+        await until(lambda: model.dropped == dropped, fetching._IDLE_S - 1)
+        assert (await model.body(), model.connections) == (b"next", 1 + dropped)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +130,7 @@ async def test_anything_but_a_whole_response_is_refused_and_the_next_request_wor
 async def test_the_answer_to_an_abandoned_request_reaches_no_other():
     async with provider([0.2, whole(b"first")], [0.3, whole(b"second")]) as model:
         abandoned = asyncio.create_task(model.body())
-        while not model.heads:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+        await until(lambda: model.heads)
         abandoned.cancel()
         await asyncio.wait([abandoned])
         assert await model.body() == b"second"
@@ -133,14 +143,15 @@ async def test_a_connection_that_answered_before_the_request_was_sent_is_not_use
 
 
 async def test_a_silent_provider_and_an_idle_connection_time_out(monkeypatch):
-    for name, seconds in {"SILENCE_S": 0.5, "_IDLE_S": 0.05, "_SWEEP_S": 0.01}.items():
+    for name, seconds in {"_IDLE_S": 0.05, "_SWEEP_S": 0.01}.items():
         monkeypatch.setattr(fetching, name, seconds)
     async with provider([0.1, whole(b"slow")], []) as model:
         assert await model.body() == b"slow"
-        await asyncio.sleep(0.3)
+        await until(lambda: model.dropped)
+        monkeypatch.setattr(fetching, "SILENCE_S", 0.05)
         with pytest.raises(RefusalError, match="it timed out"):
             await model.body()
-        assert model.connections == 2
+        await until(lambda: model.connections == 2)
 
 
 async def test_a_certificate_is_checked(tmp_path, monkeypatch):
@@ -157,3 +168,29 @@ async def test_a_certificate_is_checked(tmp_path, monkeypatch):
         with pytest.raises(RefusalError, match="SSLCertVerificationError"):
             await misnamed.fetch("GET", "/", [], b"")
         misnamed.close()
+
+
+async def test_a_burst_of_connections_shares_one_lookup_and_a_failed_one_is_not_kept(monkeypatch):
+    loop, lookups = asyncio.get_running_loop(), []
+    look_up = loop.getaddrinfo
+
+    async def failing_once(*arguments, **options):
+        if "family" not in options:  # uvloop also passes each numeric address through here
+            lookups.append(arguments)
+            if len(lookups) == 1:
+                raise socket.gaierror
+        return await look_up(*arguments, **options)
+
+    monkeypatch.setattr(loop, "getaddrinfo", failing_once)
+    async with provider(*[[whole(b"a")]] * 20) as model:
+        with pytest.raises(RefusalError, match="gaierror"):
+            await model.body()
+        await asyncio.sleep(0.01)
+        assert await asyncio.gather(*(model.body() for _ in range(20))) == [b"a"] * 20
+        assert len(lookups) == 2
+
+
+async def test_a_connection_is_not_kept_after_a_large_request_is_refused():
+    async with provider([whole(b"no").replace(b"200", b"401")], [whole(b"next")]) as model:
+        assert (await model.fetcher.fetch("POST", "/x", [], bytes(20_000)))[0] == 401
+        assert (await model.body(), model.connections) == (b"next", 2)
