@@ -6,10 +6,13 @@ from holdgate.engine.shell.floors import TAMPERS, check_write
 from holdgate.engine.shell.paths import patched_paths
 from holdgate.engine.shell.programs import LANGUAGES, names
 from holdgate.engine.shell.scope import Scope
+from holdgate.engine.shell.words import is_literal
 
 _UNINSTALLS = "removes or stops Holdgate"
 _SWITCHES = names("CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR")
-_GROUPS = names("hook policy keys judge approvals")
+_GROUPS = names("hook policy keys judge approvals notify")
+_REPORTS = names("audit replay inspect")
+"""Commands that change no setting, though a value of theirs may be a group's name: `--verdict judge`."""
 _LOOKS = names("list show get status stats preview check validate test explain diff history schema stream")
 _INSTALLERS = names("pip pipx uv python brew conda mamba micromamba poetry apt apt-get npm")
 _REMOVES = re.compile(r" (?:uninstall|uninstall-all|remove|purge|rm) ")
@@ -66,7 +69,7 @@ def check_tampering(name: str, words: list[str], stdin: str | None, scope: Scope
 
 def _check_own_command(words: list[str], scope: Scope) -> None:
     start = next((index for index, word in enumerate(words) if word in _GROUPS), None)
-    if start is None or words[-1] in ("--help", "-h"):
+    if start is None or words[-1] in ("--help", "-h") or (words[0] in _REPORTS and is_literal(words[0])):
         return
     group, action = [*words[start:], "list"][:2]
     if (group, action) == ("hook", "uninstall"):

@@ -112,6 +112,22 @@ def test_exfiltration(command, sends):
     assert (found.exfiltration, found.outbound) == (sends, True)
 
 
+@pytest.mark.parametrize(
+    ("command", "floor"),
+    [
+        ("holdgate notify add-webhook https://example.com/hook --include-arguments", "tamper"),
+        ("holdgate notify disconnect-slack", "tamper"),
+        ("holdgate notify list --org acme", ""),
+        ("holdgate audit list --verdict judge --json", ""),
+        ("holdgate replay --file policy --since 7d", ""),
+        ("holdgate audit list; holdgate judge kill-switch off", "tamper"),
+        ("holdgate $(echo audit) judge kill-switch off", "tamper"),
+    ],
+)
+def test_our_own_commands_escalate_when_they_change_a_setting(command, floor):
+    assert classify(shell(command)).floor == floor
+
+
 PADDED = {
     "commands": "ls; " * 50_000 + "rm -rf /; " + "ls; " * 50_000,
     "spaces": "rm -rf" + " " * 100_000 + "/",
