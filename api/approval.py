@@ -15,6 +15,7 @@ from holdgate.schemas.calls import Call, Executor, Reading
 from holdgate.schemas.events import Ended
 from holdgate.schemas.findings import unpack_findings
 from holdgate.schemas.verdicts import Ruling, Verdict
+from holdgate.streams.notify.notices import deciding_first, status_of
 
 Status = Literal["pending", "approved", "denied", "expired", "abandoned"]
 
@@ -67,13 +68,6 @@ class Approval(BaseModel):
         return sum(len(r.arguments_text or "") for call in self.calls for r in (call, *call.other_readings))
 
 
-def status_of(hold: Hold | Ended) -> str:
-    """The judge's enforced deny is `rejected` in the audit, and here a denial like any other."""
-    if isinstance(hold, Hold):
-        return "pending"
-    return "denied" if hold.outcome == "rejected" else hold.outcome
-
-
 async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Approval:
     request, terms, keyring = hold.request, hold.terms, backend.services.keyring
     agent, ended = request.agent, hold if isinstance(hold, Ended) else None
@@ -112,10 +106,8 @@ async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Ap
 
 
 def _shown_call(ruling: Ruling, call: Call | None) -> ShownCall:
-    deciding_first = sorted(call.readings if call else (), key=lambda reading: reading.name != ruling.tool)
-    first, *others = [_shown_reading(reading) for reading in deciding_first] or [
-        ShownReading(tool=ruling.tool)
-    ]
+    readings = map(_shown_reading, deciding_first(call, ruling)) if call else [ShownReading(tool=ruling.tool)]
+    first, *others = readings
     return ShownCall(
         **ruling.model_dump(exclude={"shadow", "policy_version"}),
         arguments=first.arguments,

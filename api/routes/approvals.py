@@ -8,7 +8,7 @@ from litestar.params import HeaderParameter, Parameter
 from litestar.response import Stream
 from pydantic import Field
 
-from holdgate.api.approval import Approval, Status, show, status_of
+from holdgate.api.approval import Approval, Status, show
 from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
@@ -22,6 +22,7 @@ from holdgate.schemas.events import Ended
 from holdgate.schemas.grants import GrantWish
 from holdgate.streams.clock import new_id
 from holdgate.streams.log.interface import LogUnavailableError
+from holdgate.streams.notify.notices import status_of
 
 _PAGE_TEXT = 4 * 1024 * 1024
 _LONGEST_GRANT_MS = 30 * DAY_MS

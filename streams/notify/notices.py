@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from holdgate.schemas.calls import Reading
+from holdgate.engine.state import Hold
+from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.control import Destination
 from holdgate.schemas.events import EVENTS, Ended, Event, Held, Voted
 from holdgate.schemas.findings import unpack_findings
 from holdgate.schemas.notifications import EventRef
+from holdgate.schemas.verdicts import Ruling
 from holdgate.streams.log.chain import payload_of, record_at
 from holdgate.streams.log.interface import Log, LogUnavailableError
 from holdgate.streams.notify.config import NotifyConfig
@@ -31,14 +33,22 @@ class Notice:
 
     @property
     def status(self) -> str:
-        """As the API names it."""
-        if not isinstance(self.event, Ended):
-            return "pending"
-        return "denied" if self.event.outcome == "rejected" else self.event.outcome
+        return status_of(self.event)
 
     @property
     def approvers(self) -> list[str]:
         return [] if isinstance(self.event, Held) else self.event.approvers
+
+
+def status_of(hold: Hold | Notable) -> str:
+    """The judge's enforced deny is `rejected` in the audit, and on an approval a denial like any other."""
+    if not isinstance(hold, Ended):
+        return "pending"
+    return "denied" if hold.outcome == "rejected" else hold.outcome
+
+
+def deciding_first(call: Call, ruling: Ruling) -> list[Reading]:
+    return sorted(call.readings, key=lambda reading: reading.name != ruling.tool)
 
 
 def instant(ms: int) -> datetime:
@@ -72,7 +82,7 @@ class Notices:
         if packed is None:
             return Notice(event, link, None, note)
         readings = [
-            sorted(call.readings, key=lambda reading: reading.name != ruling.tool)
+            deciding_first(call, ruling)
             for call, ruling in zip(unpack_findings(packed).calls, event.request.rulings, strict=True)
         ]
         return Notice(event, link, readings, note)
