@@ -24,7 +24,7 @@ def _largest_unit(units: dict[str, int]) -> Callable[[int], str]:
     return lambda value: next(f"{value // size}{unit}" for unit, size in units.items() if value % size == 0)
 
 
-def _http_url(text: str) -> str:
+def http_url(text: str) -> str:
     parts = urlsplit(text.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("not an http or https address")
@@ -49,7 +49,7 @@ _DURATION = _through(
     _largest_unit({"d": DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}),
 )
 _SIZE = _through(parse_size, "SIZE", _largest_unit({"MiB": 1 << 20, "KiB": 1 << 10, "": 1}))
-_URL = _through(_http_url, "URL")
+_URL = _through(http_url, "URL")
 _PORT = Parameter(validator=validators.Number(gte=1, lte=65535))
 _POSITIVE = Parameter(validator=validators.Number(gte=1))
 _NO_DEFAULT = Parameter(show_default=False)

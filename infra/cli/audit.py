@@ -9,7 +9,7 @@ from typing import Annotated, BinaryIO, Literal
 from cyclopts import App, Parameter
 
 from holdgate.infra.cli.client import LOCAL, Client
-from holdgate.infra.cli.output import print_table, read_input, say, short_time
+from holdgate.infra.cli.output import print_table, read_text, say, short_time
 from holdgate.infra.errors import UserError
 
 app = App(name="audit", help="Read, export and verify the audit.")
@@ -143,11 +143,7 @@ def verify(file: Path, *, public_key: str, client: Client = LOCAL) -> int:
     from holdgate.streams.export_seal import verify_export
     from holdgate.streams.signing import PREFIX, signature_check
 
-    text = (
-        public_key
-        if public_key.startswith(PREFIX)
-        else read_input(Path(public_key), 4096).decode("utf-8-sig", "replace")
-    )
+    text = public_key if public_key.startswith(PREFIX) else read_text(Path(public_key), 4096)
     try:
         is_signed = signature_check(text)
     except ValueError:

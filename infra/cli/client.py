@@ -13,8 +13,9 @@ from urllib.parse import quote, urlencode, urlsplit
 from cyclopts import Group, Parameter
 
 from holdgate.infra import data_dir
-from holdgate.infra.cli.output import print_json, read_input
+from holdgate.infra.cli.output import print_json, read_text
 from holdgate.infra.errors import UserError
+from holdgate.infra.settings import http_url
 
 _DEFAULT_URL = "http://127.0.0.1:8452"
 _SCOPES = "openid urn:zitadel:iam:org:projects:roles urn:zitadel:iam:user:resourceowner"
@@ -37,14 +38,10 @@ def segment(text: str) -> str:
 
 
 def _http_address(flag: str, text: str) -> str:
-    address = text.strip().rstrip("/")
     try:
-        parts = urlsplit(address)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return address
+        return http_url(text)
     except ValueError:
-        pass
-    raise UserError(f"{flag}: {address!r} is not an http or https address")
+        raise UserError(f"{flag}: {text.strip().rstrip('/')!r} is not an http or https address") from None
 
 
 @Parameter(name="*", negative="", group=Group("Connection", sort_key=1))
@@ -141,7 +138,7 @@ class Client:
             source = "HOLDGATE_TOKEN"
         else:
             file = self.token_file or self._local_admin_token()
-            source, token = str(file), read_input(file, 64 * 1024).decode("utf-8-sig", "replace").strip()
+            source, token = str(file), read_text(file, 64 * 1024).strip()
         if not (token and token.isascii() and token.isprintable()):
             raise UserError(f"{source} does not hold a key: expected one line of plain text")
         return token

@@ -1,16 +1,13 @@
 """`holdgate doctor`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from holdgate.infra.cli.output import print_json, print_table
+from holdgate.infra.cli.parameters import Switch
 from holdgate.infra.settings import Settings
 
 _DEFAULTS = Settings()
 
 
-def doctor(*, settings: Settings = _DEFAULTS, json: Annotated[bool, Parameter(negative="")] = False) -> int:
+def doctor(*, settings: Settings = _DEFAULTS, json: Switch = False) -> int:
     """Check all that a server with these flags depends on. Repairs nothing, and exits with 1 on a failure.
 
     Parameters

@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from holdgate.infra.cli.output import print_json, print_table, read_input
+from holdgate.infra.cli.parameters import Switch
 from holdgate.infra.errors import UserError
 from holdgate.infra.settings import Settings
 from holdgate.schemas.calls import WireFormat
@@ -18,7 +19,7 @@ def inspect(
     *,
     format: WireFormat,
     content_encoding: str = "",
-    json: Annotated[bool, Parameter(negative="")] = False,
+    json: Switch = False,
 ) -> None:
     """List the tool calls in a saved model response. Needs no server.
 

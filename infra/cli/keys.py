@@ -8,6 +8,7 @@ from cyclopts.config import Env
 from holdgate.infra.cli.client import LOCAL, Client, segment
 from holdgate.infra.cli.maintenance import rotate_master
 from holdgate.infra.cli.output import print_table, say, short_time
+from holdgate.infra.cli.parameters import Tier
 
 app = App(name="keys", help="Make, list and revoke access keys.")
 app.command(rotate_master, config=Env("HOLDGATE_", command=False))
@@ -20,7 +21,7 @@ def create(
     name: str,
     org: str | None = None,
     group: str | None = None,
-    tier: Literal["interactive", "subagent", "background", "api"] | None = None,
+    tier: Tier | None = None,
     owner: str | None = None,
     expires: str | None = None,
     client: Client = LOCAL,

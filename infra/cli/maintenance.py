@@ -3,12 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 from holdgate.infra import data_dir
 from holdgate.infra.cli.output import say
+from holdgate.infra.cli.parameters import Switch
 from holdgate.infra.settings import StorageSettings
 
 _DEFAULTS = StorageSettings()
@@ -27,7 +26,7 @@ def backup(
     folder: Path,
     /,
     *,
-    without_master_key: Annotated[bool, Parameter(negative="")] = False,
+    without_master_key: Switch = False,
     settings: StorageSettings = _DEFAULTS,
 ) -> None:
     """Copy the log and the master key into a new folder. Servers may keep running.

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from holdgate.infra.cli.client import LOCAL, Client, segment
-from holdgate.infra.cli.output import print_table, read_input, say
+from holdgate.infra.cli.output import print_table, read_text, say
+from holdgate.infra.cli.parameters import Switch
 from holdgate.infra.errors import UserError
 
 app = App(name="notify", help="Announce approvals by webhook and in Slack.")
 
-Flag = Annotated[bool, Parameter(negative="")]
 Pairs = Annotated[tuple[str, ...], Parameter(negative="")]
 
 
@@ -32,7 +32,7 @@ def list_destinations(*, org: str | None = None, client: Client = LOCAL) -> None
 
 @app.command
 def add_webhook(
-    address: str, /, *, org: str | None = None, include_arguments: Flag = False, client: Client = LOCAL
+    address: str, /, *, org: str | None = None, include_arguments: Switch = False, client: Client = LOCAL
 ) -> None:
     """Add a webhook, and print its signing secret this once.
 
@@ -65,7 +65,7 @@ def connect_slack(
     sso_user: Pairs = (),
     bot_token_file: Path | None = None,
     signing_secret_file: Path | None = None,
-    include_arguments: Flag = False,
+    include_arguments: Switch = False,
     org: str | None = None,
     client: Client = LOCAL,
 ) -> None:
@@ -119,7 +119,7 @@ def _row(shown: dict[str, Any], to: str) -> tuple[object, ...]:
 
 
 def _secret(file: Path | None, flag: str, variable: str) -> str:
-    text = read_input(file, 4096).decode("utf-8-sig", "replace") if file else os.environ.get(variable, "")
+    text = read_text(file, 4096) if file else os.environ.get(variable, "")
     if not text.strip():
         raise UserError(f"{file} is empty" if file else f"give {flag} or {variable}")
     return text.strip()

@@ -64,3 +64,8 @@ def read_input(file: Path, limit: int) -> bytes:
     if len(content) > limit:
         raise UserError(f"{file} is over the limit of {limit} bytes")
     return content
+
+
+def read_text(file: Path, limit: int) -> str:
+    """Without the BOM that some editors add."""
+    return read_input(file, limit).decode("utf-8-sig", "replace")

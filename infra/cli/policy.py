@@ -2,12 +2,13 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
 from holdgate.infra.cli.client import LOCAL, Client
 from holdgate.infra.cli.output import print_json, print_table, read_input, say, short_time
+from holdgate.infra.cli.parameters import Tier
 from holdgate.infra.errors import UserError
 
 app = App(name="policy", help="Write, read and try policies.", default_parameter=Parameter(negative=""))
@@ -15,7 +16,6 @@ llm = App(name="llm", help="Policy for model traffic.")
 app.command(llm)
 
 PolicyFile = Annotated[Path, Parameter(allow_leading_hyphen=True, help="JSON or YAML. - is standard input.")]
-Tier = Literal["interactive", "subagent", "background", "api"]
 
 LARGEST_FILE = 16 << 20
 """The server has the real limit. This one only keeps a wrong path from being read whole."""

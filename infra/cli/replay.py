@@ -11,11 +11,11 @@ from cyclopts import Parameter
 
 from holdgate.infra.cli.client import LOCAL, Client
 from holdgate.infra.cli.output import read_input
+from holdgate.infra.cli.parameters import Switch
 from holdgate.infra.cli.policy import LARGEST_FILE, PLATFORM, ScopeFlags
 from holdgate.infra.errors import UserError
 
 Condition = Literal["loosened", "denied-now-allowed"]
-Switch = Annotated[bool, Parameter(negative="")]
 
 
 def replay(
