@@ -48,7 +48,7 @@ def wait_seconds(text: str | None) -> float:
 
 def moment_ms(field: str, text: str | None) -> int | None:
     try:
-        return None if text is None else min(max(parse_moment(text, now_ms()), 0), LATEST_MS)
+        return None if text is None else min(parse_moment(text, now_ms()), LATEST_MS)
     except ValueError as error:
         raise ApiError(400, f"{field}: {error}") from None
 

@@ -49,11 +49,11 @@ def to_record(linked: Linked, seal: str = "") -> Record:
 
 def from_record(record: Record) -> Linked:
     """Raises ValueError, KeyError or TypeError unless `to_record` could have made exactly this."""
-    values = {name: record[name] for name in Row._fields}
+    flat = _flat(record)
+    values = {name: flat[name] for name in Row._fields}
     values |= {
         name: (datetime.fromisoformat(record[name]) - _EPOCH) // _MILLISECOND for name in ("time", "ended_at")
     }
-    values |= {name: "" if record[name] is None else to_json(record[name]).decode() for name in _NESTED}
     row = _ROW.validate_python(tuple(values.values()), strict=True)
     linked = Linked(row, record["previous"] + "", record["hash"] + "", record["checkpoint"] + "")
     if to_record(linked, record["seal"] + "") != record:

@@ -80,8 +80,8 @@ async def _selection(
     equal = {name: value for name, value in zip(queries.FILTERS, values, strict=True) if value}
     return Selection(
         caller.only_org(org, backend),
-        moment_ms("since", since or None),
-        moment_ms("until", until or None),
+        moment_ms("since", since),
+        moment_ms("until", until),
         equal,
         backend.audit.retained_since(),
     )

@@ -34,7 +34,7 @@ _FIND_VALUES = re.compile(
     r"-(?:x?type|m(?:ax|in)depth|[acmB](?:time|min)|[ac]?newer\w*|size|perm|user|group|[ug]id|links|inum|samefile"
     r"|i?regex|regextype|printf|fstype)"
 )
-FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
 def check_sed(script: str, scope: Scope) -> str:
@@ -90,7 +90,7 @@ def split_find(words: list[str]) -> tuple[list[str], list[str], list[list[str]]]
     commands = []
     rest = iter(words)
     for word in rest:
-        if word in FIND_RUNS:
+        if word in _FIND_RUNS:
             commands.append(list(_until_terminator(rest)))
         elif expression or (word[:1] in ("-", "(", "!") and word not in ("-H", "-L", "-P", "-E", "-x")):
             expression.append(word)

@@ -14,6 +14,7 @@ from typing import Any
 
 import aiohttp
 
+from holdgate.infra.data_dir import ADMIN_TOKEN
 from holdgate.infra.demo.model import upstream_variables
 from holdgate.infra.kafka.ports import free_port
 
@@ -37,7 +38,7 @@ class Server:
     certificate: str | None
 
     def admin_token(self) -> str:
-        return (self.data_dir / "admin.token").read_text().strip()
+        return (self.data_dir / ADMIN_TOKEN).read_text().strip()
 
     async def api(self, token: str, method: str, path: str, **options: Any) -> Any:
         headers = {"authorization": f"Bearer {token}"}
@@ -54,7 +55,7 @@ class Server:
                 timeout = aiohttp.ClientTimeout(total=2)
                 async with self.http.get(f"{url}/readyz", timeout=timeout) as reply:
                     reply.raise_for_status()
-            return (self.data_dir / "admin.token").exists()
+            return (self.data_dir / ADMIN_TOKEN).exists()
         return False
 
 

@@ -12,7 +12,7 @@ from holdgate.infra.server.audit import server_config
 from holdgate.infra.server.storage import Storage
 from holdgate.infra.settings import Settings
 from holdgate.streams.clickhouse.database import AuditUnavailableError, Database
-from holdgate.streams.clickhouse.schema import migrations
+from holdgate.streams.clickhouse.schema import applied_migrations, migrations
 from holdgate.streams.clock import now_ms
 from holdgate.streams.fold import events_in
 from holdgate.streams.log.chain import Chain, Cursor, verifies
@@ -37,7 +37,7 @@ async def check_database(database: Database, log: Log | None) -> Finding:
     try:
         applied: set[int] = set()
         if (await database.query("EXISTS TABLE migrations"))[0][0]:
-            applied = {number for (number,) in await database.query("SELECT number FROM migrations")}
+            applied = await applied_migrations(database)
         known = migrations().keys()
         if applied - known:
             return Finding(

@@ -16,7 +16,6 @@ from holdgate.infra.kafka.ports import bind_error, free_port
 
 _CLUSTER_ID = "aG9sZGdhdGUtbG9jYWwtMQ"
 _START_SECONDS = 90
-_STOP_SECONDS = 20
 _JVM_FLAGS = (
     "-Xmx512m",
     "-XX:+UseSerialGC",
@@ -32,7 +31,7 @@ _API_VERSIONS_REQUEST = struct.pack(">ihhih", 10, 18, 0, 1, -1)
 class Broker:
     """A broker that is its own controller. As a context manager it starts, and at the end removes its data.
 
-    It can be stopped or killed and started again, on the same ports and data. For a cluster, make
+    It can be killed and started again, on the same ports and data. For a cluster, make
     one for each `node_id`, give all the same `controller.quorum.voters` (each node's `voter`) in
     `properties`, then `launch` all before waiting for any.
     """
@@ -123,16 +122,6 @@ class Broker:
         """Blocks for as long as the broker runs, and raises if it ends by itself."""
         raise self._failure(f"exited with status {self._running().wait()}")
 
-    def stop(self) -> None:
-        """Shuts down in good order, keeping the data."""
-        process = self._running()
-        process.terminate()
-        self.resume()
-        try:
-            process.wait(_STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.kill()
-
     def kill(self) -> None:
         """Crashes, keeping the data."""
         self._running().kill()
@@ -144,10 +133,6 @@ class Broker:
 
     def resume(self) -> None:
         self._running().send_signal(signal.SIGCONT)
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
 
     def close(self) -> None:
         """Ends the process and removes the data."""

@@ -33,15 +33,16 @@ def migrations() -> dict[int, list[str]]:
     }
 
 
+async def applied_migrations(database: Database) -> set[int]:
+    return {number for (number,) in await database.query("SELECT number FROM migrations")}
+
+
 async def migrate(database: Database) -> None:
     await database.create()
     await database.command(
         "CREATE TABLE IF NOT EXISTS migrations (number UInt32) ENGINE = ReplacingMergeTree ORDER BY number"
     )
-    applied, known = (
-        {number for (number,) in await database.query("SELECT number FROM migrations")},
-        migrations(),
-    )
+    applied, known = await applied_migrations(database), migrations()
     if applied - known.keys():
         raise AuditUnavailableError(
             f"the audit's tables are at migration {max(applied)}, newer than this release: upgrade"
