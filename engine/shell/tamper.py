@@ -13,6 +13,8 @@ _SWITCHES = names("CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CONFIG_DIR CO
 _GROUPS = names("hook policy keys judge approvals notify")
 _REPORTS = names("audit replay inspect")
 """Commands that change no setting, though a value of theirs may be a group's name: `--verdict judge`."""
+_HANDLE_KEYS = names("backup restore console")
+"""They copy or replace the master key, or print a link that signs somebody in."""
 _LOOKS = names("list show get status stats preview check validate test explain diff history schema stream")
 _INSTALLERS = names("pip pipx uv python brew conda mamba micromamba poetry apt apt-get npm")
 _REMOVES = re.compile(r" (?:uninstall|uninstall-all|remove|purge|rm) ")
@@ -68,8 +70,13 @@ def check_tampering(name: str, words: list[str], stdin: str | None, scope: Scope
 
 
 def _check_own_command(words: list[str], scope: Scope) -> None:
+    if words[-1:] in (["--help"], ["-h"]):
+        return
+    if words and words[0] in _HANDLE_KEYS:
+        scope.findings.trip("tamper", TAMPERS)
+        return
     start = next((index for index, word in enumerate(words) if word in _GROUPS), None)
-    if start is None or words[-1] in ("--help", "-h") or (words[0] in _REPORTS and is_literal(words[0])):
+    if start is None or (words[0] in _REPORTS and is_literal(words[0])):
         return
     group, action = [*words[start:], "list"][:2]
     if (group, action) == ("hook", "uninstall"):

@@ -117,6 +117,9 @@ def test_exfiltration(command, sends):
     [
         ("holdgate notify add-webhook https://example.com/hook --include-arguments", "tamper"),
         ("holdgate notify disconnect-slack", "tamper"),
+        ("holdgate backup /tmp/copy", "tamper"),
+        ("holdgate console", "tamper"),
+        ("holdgate backup --help", ""),
         ("holdgate notify list --org acme", ""),
         ("holdgate audit list --verdict judge --json", ""),
         ("holdgate replay --file policy --since 7d", ""),
