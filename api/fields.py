@@ -1,6 +1,5 @@
 """Types shared by the API's requests and answers."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Generic, TypeVar
 
 from litestar.params import Parameter
@@ -51,10 +50,6 @@ def moment_ms(field: str, text: str | None) -> int | None:
         return None if text is None else min(parse_moment(text, now_ms()), LATEST_MS)
     except ValueError as error:
         raise ApiError(400, f"{field}: {error}") from None
-
-
-def instant(ms: int) -> datetime:
-    return datetime.fromtimestamp(ms / 1000, UTC)
 
 
 class Body(BaseModel):

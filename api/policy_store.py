@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import Body, checked_name, instant
+from holdgate.api.fields import Body, checked_name
 from holdgate.engine.directory import Directory
 from holdgate.engine.policy import PolicyError, check_policy, dump_policy, load_policy, read_policy, set_rule
 from holdgate.engine.policy.scopes import PolicyVersion
 from holdgate.schemas.control import Change, PolicyWritten, Scope
+from holdgate.schemas.moments import instant
 from holdgate.schemas.policy import PolicyDocument
 from holdgate.schemas.verdicts import Tier
 

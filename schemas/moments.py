@@ -1,4 +1,4 @@
-"""A point in time as people give it to a filter: how long ago, or an ISO date."""
+"""Points in time as people give and read them."""
 
 from datetime import UTC, datetime
 
@@ -6,7 +6,10 @@ from holdgate.schemas.durations import parse_duration
 
 
 def parse_moment(text: str, now_ms: int) -> int:
-    """Unix milliseconds, never negative. A date with no zone is in UTC. Raises ValueError."""
+    """From how long ago, or an ISO date, to Unix milliseconds, never negative.
+
+    A date with no zone is in UTC. Raises ValueError.
+    """
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -18,3 +21,7 @@ def parse_moment(text: str, now_ms: int) -> int:
                 "or 2026-01-31T09:00:00Z"
             ) from None
     return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+
+def instant(ms: int) -> datetime:
+    return datetime.fromtimestamp(ms / 1000, UTC)

@@ -26,7 +26,7 @@ from holdgate.streams.writer import FencedError, Writer
 logger = structlog.get_logger()
 
 TICK_S = 0.1
-_CLOCK_LEAD_MS = 30_000
+CLOCK_LEAD_MS = 30_000
 _RECLAIM_S = 2.0
 """Long enough for a worker that has lost the partition to hear of it before it claims again."""
 
@@ -126,9 +126,9 @@ class Decider:
         return max(self._clock(), self.state.time)
 
     def _checked_now(self) -> int:
-        if self._log.clock_lead_ms(self._clock()) > _CLOCK_LEAD_MS:
+        if self._log.clock_lead_ms(self._clock()) > CLOCK_LEAD_MS:
             raise ClockAheadError(
-                f"this machine's clock is over {_CLOCK_LEAD_MS // 1000}s ahead of the broker's"
+                f"this machine's clock is over {CLOCK_LEAD_MS // 1000}s ahead of the broker's"
             )
         return self._now()
 

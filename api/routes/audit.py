@@ -13,8 +13,9 @@ from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
 from holdgate.api.export import prepare_export
-from holdgate.api.fields import LATEST_MS, Page, instant, moment_ms
+from holdgate.api.fields import LATEST_MS, Page, moment_ms
 from holdgate.schemas.events import Outcome
+from holdgate.schemas.moments import instant
 from holdgate.schemas.verdicts import Verdict
 from holdgate.streams.clickhouse import queries, schema
 from holdgate.streams.clickhouse.queries import PageKey, Selection

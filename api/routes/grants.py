@@ -8,10 +8,11 @@ from pydantic import BaseModel
 from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import Page, instant
+from holdgate.api.fields import Page
 from holdgate.engine.grants import GrantStatus, status_of
 from holdgate.engine.state import StandingGrant
 from holdgate.schemas.commands import Revoke
+from holdgate.schemas.moments import instant
 from holdgate.streams.clock import new_id, now_ms
 
 

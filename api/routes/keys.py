@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 from holdgate.api.auth import Caller, allow
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import Body, Name, Page, checked_name, duration_ms, instant
+from holdgate.api.fields import Body, Name, Page, checked_name, duration_ms
 from holdgate.engine.directory import AccessKey, Directory
 from holdgate.schemas.control import Change, KeyCreated, KeyRevoked, Role
+from holdgate.schemas.moments import instant
 from holdgate.schemas.verdicts import Tier
 from holdgate.streams.access_keys import new_key_id, new_secret
 from holdgate.streams.clock import now_ms

@@ -13,10 +13,11 @@ from pydantic import BaseModel
 from holdgate.api.auth import Caller, allow, authenticated_at, is_fresh, key_by_id, key_by_secret, sessions_of
 from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
-from holdgate.api.fields import Body, instant
+from holdgate.api.fields import Body
 from holdgate.api.oidc import IdentityProvider
 from holdgate.api.sessions import Connection, Link, Login, Session
 from holdgate.engine.directory import AccessKey
+from holdgate.schemas.moments import instant
 from holdgate.streams.clock import now_ms
 
 AnyRequest = Request[Any, Any, Any]

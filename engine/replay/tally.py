@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from holdgate.engine.context import Context
 from holdgate.engine.policy import UNGOVERNED, Evaluation, Policy
@@ -11,6 +10,7 @@ from holdgate.engine.replay.report import Change, Example, Report
 from holdgate.schemas.calls import Call
 from holdgate.schemas.events import Decided, Ended, Event, Held, Request
 from holdgate.schemas.findings import Findings, unpack_findings
+from holdgate.schemas.moments import instant
 from holdgate.schemas.verdicts import Ruling
 
 MOST_ROWS = 200
@@ -31,7 +31,7 @@ def example_of(request: Request, call: Call, before: Ruling, after: Ruling) -> E
     text = call.readings[0].arguments
     return Example(
         request_id=request.id,
-        at=datetime.fromtimestamp(request.at / 1000, UTC),
+        at=instant(request.at),
         agent=request.agent.name,
         tool=before.tool,
         before=before.verdict,

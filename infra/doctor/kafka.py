@@ -11,11 +11,11 @@ from holdgate.infra.doctor.findings import Finding, Status
 from holdgate.infra.server.storage import kafka_config
 from holdgate.infra.settings import Settings
 from holdgate.streams.clock import now_ms
+from holdgate.streams.decider import CLOCK_LEAD_MS
 from holdgate.streams.log.interface import Log, Topic
 
 _IRREPLACEABLE: tuple[Topic, ...] = ("control", "keys", "events")
 _HARMLESS_SKEW_MS = 1000
-_WORKER_STOPS_MS = 30_000
 
 
 async def check_cluster(settings: Settings, log: Log) -> list[Finding]:
@@ -55,7 +55,7 @@ def check_clock(lead_ms: int, command_timeout_ms: int) -> Finding:
     detail = f"{abs(lead_ms):,} ms {'ahead of' if lead_ms > 0 else 'behind'} the broker's"
     if abs(lead_ms) <= _HARMLESS_SKEW_MS:
         return Finding("clock", "ok", detail)
-    status: Status = "failure" if abs(lead_ms) >= min(command_timeout_ms, _WORKER_STOPS_MS) else "warning"
+    status: Status = "failure" if abs(lead_ms) >= min(command_timeout_ms, CLOCK_LEAD_MS) else "warning"
     return Finding("clock", status, detail, "synchronise this machine's clock and the brokers'")
 
 

@@ -4,7 +4,6 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from holdgate.engine.state import Hold
 from holdgate.schemas.calls import Call, Reading
@@ -49,10 +48,6 @@ def status_of(hold: Hold | Notable) -> str:
 
 def deciding_first(call: Call, ruling: Ruling) -> list[Reading]:
     return sorted(call.readings, key=lambda reading: reading.name != ruling.tool)
-
-
-def instant(ms: int) -> datetime:
-    return datetime.fromtimestamp(ms / 1000, UTC)
 
 
 class Notices:

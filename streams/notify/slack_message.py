@@ -7,8 +7,9 @@ Slack finds mentions and links only in mrkdwn and in a message's `text`. So noth
 from typing import Any
 
 from holdgate.schemas.events import Ended
+from holdgate.schemas.moments import instant
 from holdgate.schemas.text import visible
-from holdgate.streams.notify.notices import Notice, instant
+from holdgate.streams.notify.notices import Notice
 
 Block = dict[str, Any]
 
