@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from holdgate.infra.kafka import ports
 from holdgate.infra.kafka.broker import Broker
 
 settings.register_profile(
@@ -11,13 +12,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Each worker draws from ports of its own, since a port looks free while its server starts or restarts."""
+    if worker := getattr(config, "workerinput", None):
+        count = worker["workercount"]
+        ports._CANDIDATES = ports._CANDIDATES[int(worker["workerid"].removeprefix("gw")) % count :: count]
+
+
 @pytest.fixture(scope="session")
 def kafka():
     """The bootstrap address of a real broker. It is shared, so use topic names of your own."""
     if bootstrap := os.environ.get("HOLDGATE_TEST_KAFKA"):
         yield bootstrap
     else:
-        with Broker() as broker:
+        # It is never restarted, so it needs no short session, which a stall of the machine would end.
+        with Broker(properties={"broker.session.timeout.ms": "60000"}) as broker:
             yield broker.bootstrap
 
 

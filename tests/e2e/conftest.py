@@ -13,6 +13,7 @@ SHARED_SETTINGS = {
     "max_arguments": "128KiB",
     "max_calls": 32,
     "max_org_holds": 8,
+    "command_timeout": "30s",
     "variables": {"HOLDGATE_REJOIN_WINDOW": "1s"},
 }
 

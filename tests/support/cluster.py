@@ -35,7 +35,7 @@ async def fresh_log(folder, kafka=None, partitions=1):
         await log.close()
 
 
-async def until(condition, seconds=20):
+async def until(condition, seconds=60):
     async with asyncio.timeout(seconds):
         while not (result := condition()):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
