@@ -4,8 +4,6 @@ import asyncio
 from collections import Counter
 from typing import NamedTuple
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from holdgate.infra.server.storage import open_log
 from holdgate.infra.settings import StorageSettings
 from holdgate.schemas.events import Final, Held
@@ -25,13 +23,6 @@ class Evidence(NamedTuple):
     """How often each copy of the API lists each id and outcome."""
     exported: dict[str, int]
     """How many rows verified in each copy's exports."""
-
-
-def metric(gate, role, name, **labels):
-    """The sum of the samples that have these labels."""
-    families = text_string_to_metric_families(gate.http.get(f"{gate.url(role)}/metrics").text)
-    samples = (sample for family in families for sample in family.samples)
-    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
 def logged_events(gate, orgs):

@@ -5,7 +5,6 @@ import time
 from contextlib import contextmanager
 from itertools import product
 
-from tests.chaos.evidence import metric
 from tests.support.org import SMALL, bearer
 from tests.support.provider import CHAT
 from tests.support.waiting import eventually
@@ -15,7 +14,7 @@ def serving_worker(gate):
     """One of the workers, once each has a partition to lose."""
     workers = [role for role in gate.roles if role.startswith("worker")]
     eventually(
-        lambda: all(metric(gate, role, "holdgate_partition_serving") == 1 for role in workers),
+        lambda: all(gate.metric(role, "holdgate_partition_serving") == 1 for role in workers),
         "the workers to share the partitions",
         90,
     )
@@ -33,7 +32,7 @@ def killed(gate, role):
 def _operators_away(load, proxy):
     """Begins once that proxy has holds open."""
     load.operators_present = False
-    eventually(lambda: metric(load.gate, proxy, "holdgate_proxy_holds") >= 3, "the proxy to have holds")
+    load.gate.wait_holding(3, proxy)
     yield
     load.operators_present = True
 

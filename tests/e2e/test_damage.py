@@ -7,7 +7,6 @@ import pytest
 from holdgate.infra.server.storage import open_storage
 from holdgate.infra.settings import StorageSettings
 from holdgate.streams.log.chain import Chain, frame
-from tests.chaos.evidence import metric
 from tests.support.gate import Gate
 from tests.support.org import PAYMENTS, SMALL
 from tests.support.problems import assert_refused
@@ -52,7 +51,7 @@ def test_an_unreadable_command_is_set_aside_and_reported_and_stalls_nothing(gate
 
     offsets = with_storage(gate, send_unreadable)
     assert orgs[0].call(SMALL).status_code == 200
-    assert metric(gate, "worker", "holdgate_commands_dropped_total", cause="unreadable") == len(offsets)
+    assert gate.metric("worker", "holdgate_commands_dropped_total", cause="unreadable") == len(offsets)
     for offset, line in zip(offsets, worker_lines(gate, "command_set_aside"), strict=True):
         assert f'"offset": {offset}' in line and "not a command" not in line
     assert gate.is_ready("worker")

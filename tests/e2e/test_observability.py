@@ -77,6 +77,7 @@ def test_metrics_count_what_happened_and_logs_are_json(gate):
     org = gate.new_org(PAYMENTS)
     org.call(FORBIDDEN, FORBIDDEN)
     approval, answer = org.hold()
+    gate.wait_holding(1)
     worker, proxy = samples(gate, "worker"), samples(gate, "llmproxy")
     assert (worker["holdgate_verdicts_total", "reject"], worker["holdgate_outcomes_total", "rejected"]) == (
         2,

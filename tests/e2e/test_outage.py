@@ -4,7 +4,7 @@ import pytest
 
 from holdgate.infra.kafka.broker import Broker
 from tests.support.gate import Gate
-from tests.support.org import PAYMENTS, SMALL
+from tests.support.org import EMAIL, PAYMENTS, SMALL, policy_of
 from tests.support.problems import assert_refused
 from tests.support.provider import SHAPES
 from tests.support.sdk import Sdk
@@ -13,9 +13,12 @@ from tests.support.waiting import eventually, in_background
 
 
 def test_holds_outlive_a_killed_worker_and_can_be_decided_or_expire(provider, kafka):
-    with Gate(provider, kafka, escalation_timeout="20s") as gate:
-        org = gate.new_org(PAYMENTS)
-        (to_approve, approved), (to_deny, denied), (to_expire, expired) = (org.hold() for _ in range(3))
+    hurried = {"tool": EMAIL.name, "verdict": "escalate", "timeout": "10s"}
+    with Gate(provider, kafka) as gate:
+        org = gate.new_org(policy_of(*PAYMENTS["inspectors"][0]["rules"], hurried))
+        (to_approve, approved), (to_deny, denied) = org.hold(), org.hold()
+        to_expire, expired = org.hold(lambda: org.call(EMAIL))
+        gate.wait_holding(3)
         gate.kill("worker")
         gate.start("worker")
         eventually(lambda: org.call(SMALL).status_code == 200, "the new worker to decide")
@@ -42,6 +45,7 @@ def gate(provider, broker):
 def test_without_kafka_nothing_falls_open_and_all_resumes_when_it_returns(gate, broker, org):
     ungoverned = gate.new_org()
     approval, waiting = org.hold()
+    gate.wait_holding(1)
     broker.kill()
 
     with Sdk(org) as sdk:
@@ -62,6 +66,7 @@ def test_without_kafka_nothing_falls_open_and_all_resumes_when_it_returns(gate, 
 
 def test_without_kafka_a_stop_signal_still_ends_each_process(gate, broker, org):
     _, waiting = org.hold()
+    gate.wait_holding(1)
     broker.kill()
     assert gate.stop() == dict.fromkeys(gate.roles, 0)
     assert_refused(waiting.result(), 503)

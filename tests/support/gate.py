@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from holdgate.infra.demo.model import upstream_variables
 from holdgate.infra.demo.server import HOLDGATE
@@ -58,7 +59,7 @@ class Gate:
                 self.roles = (*self.roles, "projector")
         self.processes = {}
         self.http = httpx.Client(
-            trust_env=False, timeout=40, limits=httpx.Limits(max_keepalive_connections=0)
+            trust_env=False, timeout=120, limits=httpx.Limits(max_keepalive_connections=0)
         )
 
     def __enter__(self):
@@ -137,6 +138,16 @@ class Gate:
             for log in sorted(self.home.glob("*.log"))
             for line in log.read_text().splitlines()[-30:]
         )
+
+    def metric(self, role, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.http.get(f"{self.url(role)}/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+    def wait_holding(self, count, proxy="llmproxy"):
+        """The API can list a hold before the proxy has had the worker's reply."""
+        eventually(lambda: self.metric(proxy, "holdgate_proxy_holds") >= count, "the proxy to have its holds")
 
     @property
     def admin_token(self):
