@@ -2,9 +2,6 @@
 
 import json
 
-import httpx
-import pytest
-
 from holdgate.infra.demo.responses import ToolCall
 from tests.support.feed import feed
 from tests.support.org import LARGE, PAYMENTS, SMALL
@@ -34,11 +31,8 @@ def test_of_many_racing_decisions_one_stands(org):
 
 
 def test_a_hold_whose_agent_left_is_abandoned(gate, org):
-    request = org.request(gate.provider.script(CHAT.reply(LARGE)))
-    request.extensions["timeout"] = httpx.Timeout(10, read=1).as_dict()
-    approval, waiting = org.hold(lambda: gate.http.send(request))
-    with pytest.raises(httpx.ReadTimeout):
-        waiting.result()
+    with org.waiting_for(gate.provider.script(CHAT.reply(LARGE))):
+        (approval,) = org.pending(1)
     eventually(lambda: org.status(approval) == "abandoned", "the hold to be abandoned")
     assert "abandoned" in org.decide(approval, "approve", expect=409).json()["detail"]
 

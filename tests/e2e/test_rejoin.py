@@ -1,12 +1,13 @@
 """Clients that give up before the hold does. All of this is the proxy's own work, so one log is enough."""
 
 import time
+from itertools import pairwise
 
 import anthropic
-import httpx
 import openai
 import pytest
 
+from holdgate.proxy.keepalive import ping
 from tests.support.gate import Gate
 from tests.support.org import LARGE, bearer, policy_of
 from tests.support.provider import CHAT, SHAPES
@@ -30,32 +31,45 @@ def error_of(answer):
         return raised
 
 
-def give_up(org, script, **options):
-    request = org.request(script, **options)
-    request.extensions["timeout"] = httpx.Timeout(0.5).as_dict()
-    with pytest.raises(httpx.ReadTimeout):
-        org.gate.http.send(request)
-    time.sleep(0.1)
+def departures(gate):
+    """The proxy counts an agent that has hung up once its hold is ready to be rejoined."""
+    return gate.metric("llmproxy", "holdgate_proxy_requests_total", status="499")
 
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if not shape.stream], ids=str)
-def test_the_sdk_times_out_retries_and_gets_the_approved_bytes(org, sdk, shape):
-    reply = shape.reply(LARGE)
-    approval, answer = org.hold(lambda: sdk.send(shape, reply, timeout=1, max_retries=5))
-    time.sleep(1.8)
+def test_the_sdk_times_out_retries_and_gets_the_approved_bytes(gate, org, sdk, shape):
+    reply, before, attempts = shape.reply(LARGE), departures(gate), []
+
+    def once_sent(action):
+        """It runs before the wait for an answer, and so before the timeout starts."""
+        return lambda event, _: event == "http11.receive_response_headers.started" and action()
+
+    def steer(request):
+        attempts.append(request)
+        if len(attempts) == 1:
+            request.extensions["timeout"] = request.extensions["timeout"] | {"read": 0.1}
+            request.extensions["trace"] = once_sent(lambda: org.pending(1))
+        else:
+            eventually(lambda: departures(gate) > before, "the proxy to see the agent leave")
+            request.extensions["trace"] = once_sent(lambda: org.decide(org.pending(1)[0], "approve"))
+
+    answer = sdk.send(shape, reply, on_request=steer, max_retries=1)
+    assert answer.content == reply.body
+    assert (len(attempts), len(answer.script.requests), len(org.approvals())) == (2, 1, 1)
+
+
+def test_a_decision_made_while_the_agent_is_away_is_delivered_once_and_to_its_key(gate, org):
+    script, other = gate.provider.script(CHAT.reply(LARGE)), org.new_key("agent", "other")
+    before = departures(gate)
+    with org.waiting_for(script):
+        (approval,) = org.pending(1)
+    eventually(lambda: departures(gate) > before, "the proxy to see the agent leave")
     org.decide(approval, "approve")
-    assert answer.result().content == reply.body
-    assert (len(answer.result().script.requests), len(org.approvals())) == (1, 1)
-
-
-def test_a_decision_made_while_the_agent_is_away_is_delivered_once_and_to_its_key(org):
-    script, other = org.gate.provider.script(CHAT.reply(LARGE)), org.new_key("agent", "other")
-    give_up(org, script)
-    org.decide(org.pending(1)[0], "approve")
-    give_up(org, script, headers=bearer(other))
-    assert org.gate.http.send(org.request(script)).content == script.reply.body
-    give_up(org, script)
-    assert (len(script.requests), len(org.pending(2))) == (3, 2)
+    with org.waiting_for(script, bearer(other)):
+        org.pending(1)
+        assert gate.http.send(org.request(script)).content == script.reply.body
+        with org.waiting_for(script):
+            assert (len(org.pending(2)), len(script.requests)) == (2, 3)
 
 
 def test_a_resend_after_a_timeout_opens_no_second_hold_until_the_window_is_over(gate):
@@ -71,9 +85,15 @@ def test_a_resend_after_a_timeout_opens_no_second_hold_until_the_window_is_over(
 
 @pytest.mark.parametrize("shape", STREAMS, ids=str)
 def test_keepalive_sends_pings_and_then_the_unchanged_body(org, sdk, shape):
-    reply = shape.reply(LARGE)
-    approval, answer = org.hold(lambda: sdk.send(shape, reply, timeout=1, max_retries=0))
-    time.sleep(1.2)
+    reply, begun = shape.reply(LARGE), []
+    approval, answer = org.hold(lambda: sdk.send(shape, reply, on_response=begun.append, max_retries=0))
+    (response,) = eventually(lambda: begun, "the stream to begin")
+
+    def arrival(count):
+        eventually(lambda: response.num_bytes_downloaded >= count * len(ping(shape.wire)), f"{count} pings")
+        return time.monotonic()
+
+    assert min(later - earlier for earlier, later in pairwise(map(arrival, range(1, 6)))) < 0.4
     org.decide(approval, "approve")
     pings = answer.result().content.removesuffix(reply.body)
     assert pings.count(b"ping") > 3

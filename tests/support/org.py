@@ -1,7 +1,9 @@
 """One tenant of a gate, with a key for each role. A new one for each test lets tests share a gate."""
 
 import secrets
+from contextlib import closing, contextmanager
 from functools import cached_property
+from http.client import HTTPConnection
 
 from holdgate.infra.demo.responses import ROUTES, ToolCall, build_request
 from holdgate.infra.demo.run import POLICY, SCRIPT
@@ -64,6 +66,14 @@ class Org:
     def send(self, reply, shape=CHAT, headers=None):
         """What the agent gets when the provider answers with `reply`."""
         return self.gate.http.send(self.request(self.gate.provider.script(reply), shape, headers))
+
+    @contextmanager
+    def waiting_for(self, script, headers=None):
+        """The agent sends its request, reads nothing, and hangs up at the end of the block."""
+        request = self.request(script, headers=headers)
+        with closing(HTTPConnection(request.url.host, request.url.port)) as connection:
+            connection.request("POST", request.url.path, request.content, dict(request.headers))
+            yield
 
     def call(self, *calls, key=None):
         """What the agent gets when the model makes these calls."""

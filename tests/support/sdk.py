@@ -46,7 +46,7 @@ class Sdk:
     def call(self, shape, *calls, **options):
         return self.send(shape, shape.reply(*calls), **options)
 
-    def send(self, shape, reply, **options):
+    def send(self, shape, reply, on_request=lambda _: None, on_response=lambda _: None, **options):
         """Asks for a scripted reply. The SDK's retries stay on unless `options` say otherwise."""
         script = self.org.gate.provider.script(reply)
         request = build_request(shape.wire, script.token)
@@ -54,6 +54,7 @@ class Sdk:
         responses = []
 
         def keep(response):
+            on_response(response)
             response.read()
             responses.append(response)
 
@@ -62,7 +63,9 @@ class Sdk:
         with client_type(
             base_url=self.org.gate.proxy_url + path,
             api_key=self.org.agent,
-            http_client=sdk.DefaultHttpxClient(event_hooks={"response": [keep]}, verify=False),
+            http_client=sdk.DefaultHttpxClient(
+                event_hooks={"request": [on_request], "response": [keep]}, verify=False
+            ),
             **{"timeout": 40, **options},
         ) as client:
             try:
