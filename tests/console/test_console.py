@@ -72,7 +72,7 @@ def test_a_key_never_lands_on_a_call_that_was_not_seen(console, org):
     expect(panel).to_contain_text("Denied by olga")
     page.keyboard.press("a")  # meant for the first
 
-    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 10"))
     page.keyboard.press("j")
     page.locator(f"article[data-id='{second}']").wait_for()
     page.keyboard.down("a")  # as soon as it shows

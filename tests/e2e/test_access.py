@@ -1,6 +1,7 @@
 """Keys, roles and the walls between orgs."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -82,9 +83,10 @@ def test_a_key_is_printed_alone_listed_without_its_secret_and_revoked(gate, org)
 
 
 def test_a_key_expires(gate, org):
-    key = org.new_key("operator", "temp", expires="1s")
-    gate.api("GET", "/approvals", key, expect=200)
-    eventually(lambda: gate.api("GET", "/approvals", key).status_code == 401, "the key to expire")
+    gate.api("GET", "/approvals", org.new_key("operator", "lasting", expires="1h"), expect=200)
+    brief = gate.new_key("operator", org.name, "brief", expires="300ms")
+    eventually(lambda: gate.api("GET", "/approvals", brief["key"]).status_code == 401, "the key to expire")
+    assert datetime.now(UTC) >= datetime.fromisoformat(brief["expires_at"])
 
 
 def test_a_wrong_role_is_a_403_and_a_wrong_token_a_401(gate, org):

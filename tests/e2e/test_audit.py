@@ -197,6 +197,7 @@ def test_calls_are_decided_while_clickhouse_is_down_and_audited_later(provider):
         )  # nothing listens there
         gate.start(wait=False)
         eventually(lambda: "ClickHouse is unavailable" in gate.logs(), "the outage to be logged")
+        eventually(lambda: gate.api("GET", "/me").is_success, "the other roles to start")
         assert [org.call(call).status_code for call in (SMALL, FORBIDDEN)] == [200, 403]
         assert "ClickHouse" in gate.api("GET", "/audit", org.auditor, expect=503).json()["detail"]
         gate.kill()

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.feed import feed
 from tests.support.gate import Gate
-from tests.support.org import LARGE, PAYMENTS
+from tests.support.org import LARGE, PAYMENTS, policy_of
 from tests.support.problems import assert_refused
 from tests.support.provider import SHAPES
 from tests.support.waiting import in_background
@@ -49,7 +49,8 @@ def test_approve_racing_deny_racing_expiry_ends_once(gate):
         return winner
 
     leads = [TIMEOUT_SECONDS, 0.4, 0.2, 0.15, 0.1, 0.07, 0.04, 0.02, 0, -0.2]
-    orgs = [gate.new_org(PAYMENTS) for _ in leads]
+    unhurried = policy_of({"tool": "*", "verdict": "escalate", "timeout": "1h"})
+    orgs = [gate.new_org(unhurried), *(gate.new_org(PAYMENTS) for _ in leads[1:])]
     races = [in_background(race, org, lead) for org, lead in zip(orgs, leads, strict=True)]
     winners = [ended.result() for ended in races]
     assert winners[0] != "expired" and winners[-1] == "expired"

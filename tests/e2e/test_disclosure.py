@@ -3,18 +3,22 @@
 import pytest
 
 from tests.support.gate import Gate
-from tests.support.org import FORBIDDEN, LARGE
+from tests.support.org import FORBIDDEN, LARGE, PAYMENTS
 from tests.support.problems import assert_refused
 from tests.support.provider import SHAPES
 from tests.support.waiting import in_background
 
 OPAQUE = "request denied by policy"
 GIVEAWAYS = ("delete", "transfer", "payments", "operator", "invoice", "approv", "timed", "expired", "reject")
+(INSPECTOR,) = PAYMENTS["inspectors"]
+HURRIED = [
+    rule | {"timeout": "200ms"} if rule["verdict"] == "escalate" else rule for rule in INSPECTOR["rules"]
+]
 
 
 @pytest.fixture(scope="module")
 def gate(provider, log):
-    with Gate(provider, log, inspection_disclosure="opaque", escalation_timeout="2s") as gate:
+    with Gate(provider, log, inspection_disclosure="opaque") as gate:
         yield gate
 
 
@@ -26,6 +30,7 @@ def test_a_reject_a_denial_and_a_timeout_say_the_same(org, sdk):
         assert "large transfer" in str(approval)
         org.decide(approval, "deny", reason="no invoice")
         answers.append(waiting.result())
+    org.set_policy({"inspectors": [INSPECTOR | {"rules": HURRIED}]})
     answers += [waiting.result() for waiting in [in_background(sdk.call, shape, LARGE) for shape in SHAPES]]
 
     problems = [assert_refused(answer, detail=OPAQUE) for answer in answers]

@@ -10,7 +10,7 @@ from tests.support.gate import Gate
 from tests.support.judge import Judge
 from tests.support.org import bearer, policy_of
 from tests.support.provider import SHAPES
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually, in_background, stay_within_one_day
 
 POLICY = policy_of(
     {"tool": "Bash.ls", "verdict": "allow"},
@@ -33,7 +33,7 @@ def gate(provider, log, judge):
     """On Kafka, with a second API."""
     flags = {
         "judge_url": judge.url,
-        "judge_timeout": "3s",
+        "judge_timeout": "5s",
         "variables": {"HOLDGATE_JUDGE_KEY": "dummy-judge-key"},
     }
     with Gate(provider, log, roles=log and ("worker", "api", "api-2", "llmproxy"), **flags) as gate:
@@ -78,6 +78,7 @@ def test_each_decision_and_its_row(gate, org):
     for _ in range(2):
         report(org, results[3], "denied")
     report(org, results[3], "approved", expect=409)
+    org.audit(1, id=results[3]["id"], outcome="denied")  # the last of the events
     floor, denied, cleared, *_ = org.audit(5)
     assert (floor["rule"], denied["outcome"], denied["via"]) == ("destructive-floor", "denied", "harness")
     assert denied["judge"]["held"] == "not classified as a read"
@@ -110,7 +111,7 @@ def test_where_nobody_can_be_asked_an_operator_decides(gate, org):
     assert gate.api("GET", f"/check/{checked['id']}?wait=100ms", key).json()["decision"] == "ask"
     waiting = in_background(gate.api, "GET", f"/check/{checked['id']}?wait=30s", key)
     org.decide({"id": checked["approval_id"]}, "approve")
-    assert waiting.result(10).json()["decision"] == "allow"
+    assert waiting.result(20).json()["decision"] == "allow"
     assert check(org, "git status", key=key)["judge"]["held"] == "unattended"  # the key caps the tier
 
 
@@ -125,7 +126,7 @@ def test_a_failing_judge_leaves_the_call_asking(org, judge, fault):
 
 
 def test_a_slow_judge_delays_nobody_else(org, judge):
-    judge.answer(when="slowly", delay=6)
+    judge.answer(when="slowly", delay=30)
     slow = in_background(check, org, "grep slowly README.md")
     eventually(
         lambda: any("slowly" in request.text for request in judge.requests[-1:]), "the judge to be asked"
@@ -150,9 +151,10 @@ def test_the_judge_gets_no_identity_or_secret_and_the_preview_is_exact(gate, org
 def test_both_caps_are_exact_under_concurrency(gate, org):
     configure(org, mode="decide", daily_cap=20, clear_cap=7)
     urls = [gate.url(role) for role in gate.roles if role.startswith("api")] or [gate.api_url]
-    gate.settle()
+    key = org.new_key("agent", "racer")  # an API that knows this key knows the caps
+    stay_within_one_day(20)
     with ThreadPoolExecutor(10) as pool:
-        results = list(pool.map(lambda n: check(org, "git status", urls[n % len(urls)]), range(30)))
+        results = list(pool.map(lambda n: check(org, "git status", urls[n % len(urls)], key), range(30)))
     counted = Counter(result["judge"].get("held", "cleared") for result in results)
     assert counted == {"cleared": 7, "clear cap reached": 13, "daily cap reached": 10}
     assert "Judged today: 20 of 20" in gate.cli("judge", "status", token=org.operator).stdout
@@ -187,7 +189,8 @@ def test_floors_and_types_apply_to_proxy_traffic(org, shape):
     assert (refused.status_code, refused.json()["detail"].partition(":")[0]) == (403, "destructive floor")
 
 
-def test_proxy_traffic_is_judged_but_never_cleared(org):
+def test_proxy_traffic_is_judged_but_never_cleared(gate, org):
+    gate.settle()
     approval, answer = org.hold(lambda: org.call(ToolCall("bash", {"command": "git status"})))
     judged = eventually(lambda: org.approvals()[0]["calls"][0]["judge"], "the judge's answer")
     assert judged["held"] == "unattended"

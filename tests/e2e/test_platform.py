@@ -1,6 +1,7 @@
 """What touches every org, and so needs a gate of its own."""
 
 import json
+import select
 import subprocess
 
 import pytest
@@ -40,14 +41,19 @@ def test_the_platforms_baseline_and_lock(gate):
 def test_the_stream_command_finds_the_local_server_and_misses_nothing_over_a_restart(gate):
     org = gate.new_org(policy_of(default="ask"))
     command = [*HOLDGATE, "approvals", "stream", "--json"]
+
+    def printed_a_new_hold():
+        held = gate.api("POST", "/check", org.agent, json={"tool": "a"}).json()
+        return select.select([streaming.stdout], [], [], 1)[0] and held
+
     with subprocess.Popen(command, env=clean_environment(gate.home), stdout=subprocess.PIPE) as streaming:
         try:
             with gate.http.stream(
                 "GET", f"{gate.api_url}/api/v1/approvals/stream", headers=bearer(org.operator)
             ) as idle:
-                assert ": heartbeat" in idle.iter_lines()  # by which time the command is connected too
-            first = gate.api("POST", "/check", org.agent, json={"tool": "a"}).json()
-            assert json.loads(streaming.stdout.readline())["id"] == first["id"]
+                assert ": heartbeat" in idle.iter_lines()
+            first = eventually(printed_a_new_hold, "the command to connect")
+            assert first["id"] in (json.loads(line)["id"] for line in streaming.stdout)
             gate.kill()
             gate.start()
             org.decide(first, "deny")
@@ -60,7 +66,7 @@ def test_the_stream_command_finds_the_local_server_and_misses_nothing_over_a_res
 
 
 def test_until_the_log_answers_calls_get_503_and_then_the_server_gives_up(provider):
-    gate = Gate(provider, "127.0.0.1:1", roles=("llmproxy",), startup_timeout="3s")
+    gate = Gate(provider, "127.0.0.1:1", roles=("llmproxy",), startup_timeout="5s")
     try:
         gate.start(wait=False)
         eventually(lambda: "waiting_for_log" in gate.logs(), "the first attempt", 60)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from holdgate.api.replay_jobs import MOST_UNFINISHED_AN_ORG
 from holdgate.infra.demo.responses import ToolCall
 from tests.support.org import LARGE, PAYMENTS, SMALL, policy_of
 
@@ -75,10 +76,15 @@ def test_a_replay_stays_within_its_org(gate, busy):
     start(other, other.admin, 404, version=version)
     assert start(other, other.admin, verify=True)["report"]["calls"] == 0
 
-    job = start(busy, busy.operator, query={"wait": "0s"}, verify=True)
+    # An org's replays run one at a time, so the last cannot end before it is cancelled.
+    *ahead, job = (
+        start(busy, busy.operator, query={"wait": "0s"}, verify=True) for _ in range(MOST_UNFINISHED_AN_ORG)
+    )
     for method in ("GET", "DELETE"):
         gate.api(method, f"/replays/{job['id']}", other.admin, 404)
     assert gate.api("DELETE", f"/replays/{job['id']}", busy.operator, 200).json()["status"] == "cancelled"
+    for earlier in reversed(ahead):
+        gate.api("DELETE", f"/replays/{earlier['id']}", busy.operator, 200)
 
     everyone = start(busy, None, policy=json.dumps(LOOSER), lock=True)["report"]
     assert everyone["denied_now_allowed"] >= 1 and everyone["changes"] == everyone["denied_examples"] == []

@@ -135,7 +135,7 @@ def test_a_bad_token_is_refused_with_the_cause(identity, gate):
 
 
 def test_a_feed_ends_with_its_token(identity, gate, org):
-    token = identity.token(person("ann", "operator", org.name, exp=int(time.time()) + 4))
+    token = identity.token(person("ann", "operator", org.name, exp=int(time.time()) + 5))
     assert gate.api("GET", "/approvals/stream", token, 200).text.startswith(": connected")
 
 

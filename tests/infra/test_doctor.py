@@ -31,7 +31,9 @@ def provider():
 @pytest.fixture(scope="module")
 def gate(provider):
     with Gate(provider) as gate:
-        gate.new_org(PAYMENTS).call(SMALL)
+        org = gate.new_org(PAYMENTS)
+        org.call(SMALL)
+        org.audit(1)
         yield gate
 
 
