@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Nothing is compiled at install, so every process would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 

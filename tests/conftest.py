@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from holdgate.infra.kafka import ports
 from holdgate.infra.kafka.broker import Broker
+
+gc.set_threshold(20_000, 20, 50)  # as in a server: the default spends much of a run on the SDKs' many classes
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

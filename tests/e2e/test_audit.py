@@ -82,6 +82,7 @@ def test_a_bad_filter_is_named(embedded_gate, query):
     assert query.partition("=")[0] in refused.json()["detail"]
 
 
+@pytest.mark.long_on_kafka
 def test_every_format_verifies_offline_and_a_rebuild_changes_nothing(gate, tmp_path):
     org = busy_org(gate)
     key = gate.cli("audit", "public-key", token=org.auditor).stdout.strip()
@@ -186,6 +187,7 @@ def test_a_destroyed_key_leaves_the_audit_whole(provider, tmp_path):
         ]
 
 
+@pytest.mark.long
 def test_calls_are_decided_while_clickhouse_is_down_and_audited_later(provider):
     with Gate(provider) as gate:
         org = gate.new_org(PAYMENTS)
