@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import Protocol, Self
@@ -18,6 +19,9 @@ logger = structlog.get_logger()
 
 _BATCH_BYTES = 512 * 1024
 _ENOUGH_ITEMS = 32
+_EXPECTING_S = 10
+"""Longer than a sender with anything open goes without repeating a command or asking after a hold."""
+_IDLE_PAUSE_S = 0.25
 _BACKLOG_BYTES = 64 * 1024 * 1024
 
 
@@ -77,6 +81,8 @@ class LogMail:
         """A worker in this process sets it, so that its own partitions' commands need no trip to the broker."""
         self._deliver: Callable[[Sequence[Reply]], None] = lambda replies: None
         self._start = 0
+        self._posted = asyncio.Event()
+        self._posted_at = float("-inf")
         self._commands: dict[int, _Outbox] = {}
         self._replies: dict[str, _Outbox] = {}
 
@@ -87,6 +93,8 @@ class LogMail:
     def post(self, partition: int, origin: Origin, command: Command) -> None:
         if self.take_locally(partition, origin, command):
             return
+        self._posted.set()
+        self._posted_at = time.monotonic()
         if partition not in self._commands:
             self._commands[partition] = _Outbox(
                 self._log, "commands", partition, None, lambda: self._commands.pop(partition)
@@ -120,3 +128,12 @@ class LogMail:
                             deliver(REPLIES.decode(record.value or b"")[1])
                         except UndecodableError as error:
                             logger.warning("reply_unreadable", offset=record.offset, cause=str(error))
+                if time.monotonic() - self._posted_at > _EXPECTING_S:
+                    await self._rest()
+
+    async def _rest(self) -> None:
+        """Processes share partitions, and one that expects nothing need not fetch each of the others' replies."""
+        self._posted.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_IDLE_PAUSE_S):
+                await self._posted.wait()
