@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Sized
 
-_ROUNDS = 3
+_MOST_TURNS = 48
+_QUIET_TURNS = 3
+"""It takes that many turns of the loop for a request, or a record from Faust, to arrive."""
 
 
 async def gather(arriving: Sized, enough: int) -> None:
     """Gives way while a busy process still adds to `arriving`, since each record is costly."""
-    for _ in range(_ROUNDS):
-        if (before := len(arriving)) >= enough:
+    size, quiet = len(arriving), 0
+    for _ in range(_MOST_TURNS):
+        if size >= enough or quiet == _QUIET_TURNS:
             return
-        await asyncio.sleep(0)  # one turn of the loop reads a socket, and the next acts on it
         await asyncio.sleep(0)
-        if len(arriving) == before:
-            return
+        size, quiet = len(arriving), quiet + 1 if len(arriving) == size else 0

@@ -25,6 +25,7 @@ from holdgate.streams.master_key import MasterKeyError
 _FORMAT = b"\x01"
 _ID = slice(1, 9)
 _NONCE = slice(9, 21)
+_CIPHERTEXT = slice(21, None)
 _RETENTION_CHECK_S = 60
 _LASTING: tuple[KeyPurpose, ...] = ("digest", "signing", "secrets")
 
@@ -91,9 +92,8 @@ class Keyring:
         if key_id not in self.keys:
             return None
         try:
-            return self._cipher(key_id).decrypt(
-                sealed[_NONCE], sealed[_NONCE.stop :], f"{org}\0{id}".encode()
-            )
+            cipher = self._ciphers.get(key_id) or self._cipher(key_id)
+            return cipher.decrypt(sealed[_NONCE], sealed[_CIPHERTEXT], f"{org}\0{id}".encode())
         except (InvalidTag, ValueError):
             return None
 

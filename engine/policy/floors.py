@@ -24,6 +24,8 @@ TOO_MUCH_SHELL = Outcome(
 
 def has_too_much_shell(calls: Sequence[Call]) -> bool:
     """Parsing is the costliest step of a decision, and the partition's other orgs wait for it."""
+    if sum([len(reading.arguments) for call in calls for reading in call.readings]) <= _SHELL_BUDGET:
+        return False
     sizes = (
         min(len(reading.arguments), _MOST_PARSED)
         for call in calls

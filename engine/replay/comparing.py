@@ -6,13 +6,13 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 from holdgate.engine.context import Context
-from holdgate.engine.policy import Policy, load_policy
+from holdgate.engine.policy import UNGOVERNED, Policy, load_policy
 from holdgate.engine.policy.scopes import PolicyVersion
 from holdgate.engine.policybook import PolicyBook
 from holdgate.engine.replay.judged import JudgeReplay
 from holdgate.engine.replay.plan import Plan
 from holdgate.engine.replay.report import Comparison, Day, Example
-from holdgate.engine.replay.tally import MOST_ROWS, Tally, derive, example_of
+from holdgate.engine.replay.tally import MOST_ROWS, Tally, example_of
 from holdgate.schemas.control import Authorship, PolicyWritten
 from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import Decided, Ended, Held
@@ -86,7 +86,7 @@ class Comparer(Tally):
         request = event.request
         agent = request.agent
         policy = self._policies.in_force(agent)
-        evaluation = derive(policy, request, findings)
+        evaluation = (policy or UNGOVERNED).evaluate(findings.calls, agent, findings.cwd)
         if policy and self._version in policy.versions:
             self._matched |= evaluation.matched
         elif not self._unsets:

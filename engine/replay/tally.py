@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from holdgate.engine.context import Context
-from holdgate.engine.policy import UNGOVERNED, Evaluation, Policy
 from holdgate.engine.replay.plan import Plan
 from holdgate.engine.replay.report import Change, Example, Report
 from holdgate.schemas.calls import Call
@@ -16,11 +15,6 @@ from holdgate.schemas.verdicts import Ruling
 MOST_ROWS = 200
 _EXAMPLES_A_ROW = 3
 _ARGUMENT_CHARACTERS = 400
-
-
-def derive(policy: Policy | None, request: Request, findings: Findings) -> Evaluation:
-    """The verdicts on one recorded request. Whatever the decider weighs besides the policy belongs here."""
-    return (policy or UNGOVERNED).evaluate(findings.calls, request.agent, findings.cwd)
 
 
 def rule_of(ruling: Ruling) -> str:

@@ -1,9 +1,10 @@
 """Deriving each recorded verdict again, under the policy of its time."""
 
 from holdgate.engine.context import Context
+from holdgate.engine.policy import UNGOVERNED
 from holdgate.engine.replay.plan import Plan
 from holdgate.engine.replay.report import Verification
-from holdgate.engine.replay.tally import Tally, derive, rule_of
+from holdgate.engine.replay.tally import Tally, rule_of
 from holdgate.schemas.events import Decided, Held
 from holdgate.schemas.findings import Findings
 from holdgate.schemas.verdicts import Ruling
@@ -26,8 +27,8 @@ class Verifier(Tally):
 
     def _judge(self, event: Decided | Held, findings: Findings) -> None:
         request = event.request
-        policy = self._policies.in_force(request.agent, request.control_position)
-        derived = derive(policy, request, findings).rulings
+        policy = self._policies.in_force(request.agent, request.control_position) or UNGOVERNED
+        derived = policy.evaluate(findings.calls, request.agent, findings.cwd).rulings
         if len(derived) != len(request.rulings):
             self._mismatches += len(request.rulings)
             self._unlisted += len(request.rulings)
