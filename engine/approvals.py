@@ -6,7 +6,7 @@ from holdgate.engine import grants
 from holdgate.engine.directory import Directory
 from holdgate.engine.state import Hold, OrgState
 from holdgate.schemas.commands import Abandon, Expire, Reply, Report, Resolve
-from holdgate.schemas.events import Ended, Event, Outcome, Via, Voted
+from holdgate.schemas.events import Declined, Ended, Event, Outcome, Via, Voted
 
 
 def resolve(org: OrgState, command: Resolve, now: int, directory: Directory) -> list[Event]:
@@ -28,8 +28,11 @@ def resolve(org: OrgState, command: Resolve, now: int, directory: Directory) -> 
                 **cause,
             )
         ]
-    if _objection(org, hold, command, now, directory):
+    if _objection(hold, command):
         return []
+    if command.grant and (why := grants.why_not_grantable(org, hold, now, directory)):
+        detail = f"{why}: approve it without a grant"
+        return [Declined(at=now, command_id=command.id, not_after=command.not_after, detail=detail)]
     approvers = [*hold.approvers, command.by]
     if len(approvers) < hold.terms.quorum:
         return [Voted(at=now, request=hold.request, terms=hold.terms, approvers=approvers, **cause)]
@@ -42,8 +45,8 @@ def resolve(org: OrgState, command: Resolve, now: int, directory: Directory) -> 
     ]
 
 
-def _objection(org: OrgState, hold: Hold, command: Resolve, now: int, directory: Directory) -> Reply | None:
-    """To this person's approving it in this way."""
+def _objection(hold: Hold, command: Resolve) -> Reply | None:
+    """To this person's approving it. One stands for as long as the hold does, so it needs no record."""
     person = command.by.casefold()
     if person == hold.request.agent.owner.casefold():
         return Reply(id=command.id, status="forbidden", detail="nobody approves an agent that they own")
@@ -51,8 +54,6 @@ def _objection(org: OrgState, hold: Hold, command: Resolve, now: int, directory:
         return Reply(
             id=command.id, status="conflict", detail="you have approved this already: it needs someone else"
         )
-    if command.grant and (why := grants.why_not_grantable(org, hold, now, directory)):
-        return Reply(id=command.id, status="conflict", detail=f"{why}: approve it without a grant")
     return None
 
 
@@ -103,7 +104,7 @@ def standing(org: OrgState, approval_id: str) -> Reply:
     return Reply(id=approval_id, status="unknown", detail="the hold is not on record")
 
 
-def why_not_ended(org: OrgState, command: Resolve | Report, now: int, directory: Directory) -> Reply:
+def why_not_ended(org: OrgState, command: Resolve | Report) -> Reply:
     if ended := org.ended.get(command.approval_id):
         by = f" by {ended.decided_by}" if ended.decided_by else ""
         return Reply(
@@ -114,11 +115,7 @@ def why_not_ended(org: OrgState, command: Resolve | Report, now: int, directory:
             id=command.id, status="conflict", detail="an operator decides this call, not the harness"
         )
     hold = org.holds.get(command.approval_id)
-    if (
-        isinstance(command, Resolve)
-        and hold
-        and (objection := _objection(org, hold, command, now, directory))
-    ):
+    if isinstance(command, Resolve) and hold and (objection := _objection(hold, command)):
         return objection
     return Reply(id=command.id, status="unknown", detail="no such approval")
 

@@ -64,7 +64,7 @@ def is_repeat(state: State, org: OrgState, command: Command) -> bool:
     return command.id in state.answered or command.id in org.holds or command.id in org.ended
 
 
-def answer(state: State, command: Command, now: int, context: Context) -> list[Reply]:
+def answer(state: State, command: Command) -> list[Reply]:
     """The replies to a command, read from the state after its events, so that a repeat gets the same."""
     if command.id in state.answered:
         return [state.answered[command.id][1]]
@@ -75,7 +75,7 @@ def answer(state: State, command: Command, now: int, context: Context) -> list[R
         case Poll():
             return [approvals.standing(org, id) for id in command.approval_ids if id not in org.holds]
         case Resolve() | Report():
-            return [approvals.why_not_ended(org, command, now, context.policies.directory)]
+            return [approvals.why_not_ended(org, command)]
         case Checkpoint():
             return [Reply(id=command.id, status="done", detail=str(org.signed_length))]
     return [Reply(id=command.id, status="done")]

@@ -11,6 +11,7 @@ from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import (
     Checkpointed,
     Decided,
+    Declined,
     Ended,
     Event,
     Final,
@@ -76,6 +77,11 @@ def _voted(state: State, event: Voted) -> None:
     state.answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
 
 
+def _declined(state: State, event: Declined) -> None:
+    reply = Reply(id=event.command_id, status="conflict", detail=event.detail)
+    state.answered[reply.id] = (event.not_after, reply)
+
+
 def _revoked(state: State, event: GrantRevoked) -> None:
     _org(state, event.grant.org).grants[event.grant.id].revoked = True
 
@@ -119,6 +125,7 @@ _CHANGES: dict[type[Event], Callable[[State, Any], None]] = {
     Held: _held,
     Judged: _judged,
     Voted: _voted,
+    Declined: _declined,
     Ended: _ended,
     GrantRevoked: _revoked,
     Checkpointed: _checkpointed,

@@ -131,6 +131,17 @@ class Voted(Event):
     not_after: int
 
 
+class Declined(Event):
+    """An approval was refused for a reason that could pass, or that another worker might not see yet.
+
+    It is recorded so that a repeat of its command cannot succeed after the operator was told no.
+    """
+
+    command_id: str
+    not_after: int
+    detail: str
+
+
 class GrantRevoked(Event):
     grant: Grant
     by: str
@@ -158,6 +169,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Judged,
     Voted,
     GrantRevoked,
+    Declined,
 )
 EVENTS: Codec[Recorded, Event] = Codec("events", 1, Recorded, EVENT_TYPES)
 

@@ -116,4 +116,4 @@ class Batcher:
                 batch.replies[waiting].append(standing(state.org(command.org), event.request.id))
         for approval_id in command.approval_ids if type(command) is Poll else (command.id,):
             self._timers.renew(approval_id, origin.reply_to, now)
-        batch.replies[origin.reply_to] += answer(state, command, now, self._context)
+        batch.replies[origin.reply_to] += answer(state, command)

@@ -135,3 +135,15 @@ def test_replay_shows_grants_and_a_lowered_quorum(engine):
     report = comparer.report()
     assert (report.changed, report.granted, report.quorum_lowered) == (0, 1, 1)
     assert (report.approvals_a_day_before, report.approvals_a_day_after) == (2, 2)
+
+
+def test_an_approval_that_was_refused_stays_refused_when_the_reason_passes(engine, monkeypatch):
+    held, wish = engine.inspect(LARGE), GrantWish(id="g1", duration_ms=1000, uses=1, condition=b"")
+    approval = engine.command(Resolve, approval_id=held.id, approve=True, by="olga", grant=wish)
+    with monkeypatch.context() as patch:
+        patch.setattr("holdgate.engine.grants.MOST_GRANTS", 0)
+        refusal = engine.run(approval)
+    assert (refusal.status, "limit of 0 grants" in refusal.detail) == ("conflict", True)
+    assert engine.run(approval) == refusal
+    assert held.id in engine.state.org("acme").holds
+    assert engine.resolve(held, grant=wish).status == "done"

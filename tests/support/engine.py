@@ -56,7 +56,7 @@ class Engine:
         for event in decide(self.state, command, self.now, self.context):
             self.events.append(event)
             evolve(self.state, event)
-        replies = answer(self.state, command, self.now, self.context)
+        replies = answer(self.state, command)
         return replies[0] if len(replies) == 1 else replies
 
     def inspection(self, *calls, **fields):
