@@ -69,7 +69,9 @@ class Writer:
 
     def snapshot_if_due(self) -> None:
         """Call only while the state holds nothing that is not in the log."""
-        if self.fold.events_since_snapshot >= _SNAPSHOT_EVENTS and (not self._saving or self._saving.done()):
+        # A busy partition remembers many answers, and each snapshot has to write them all.
+        due = self.fold.events_since_snapshot >= _SNAPSHOT_EVENTS + len(self.fold.state.answered)
+        if due and (not self._saving or self._saving.done()):
             self._saving = asyncio.create_task(self._save(self.fold.snapshot()))
 
     async def _save(self, snapshot: bytes) -> None:
