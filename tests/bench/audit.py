@@ -12,10 +12,10 @@ from pathlib import Path
 
 from holdgate.infra.server.storage import open_storage
 from holdgate.infra.settings import StorageSettings
+from holdgate.streams.batching import Batcher
 from holdgate.streams.clickhouse import queries, schema
 from holdgate.streams.clickhouse.projector import Projector
 from holdgate.streams.clickhouse.queries import Selection
-from holdgate.streams.decider import Decider
 from tests.support.clickhouse import fresh_database
 from tests.support.history import History
 
@@ -38,16 +38,16 @@ FROM numbers({start}, {count})
 
 async def projection(calls):
     """Only the decider's own batches are timed, not the making of its commands or its appends."""
-    deciding, decide_batch = 0.0, Decider._decide_batch
+    deciding, take = 0.0, Batcher.take
 
-    def timed(self, now):
+    def timed(*arguments):
         nonlocal deciding
         started = time.thread_time()
-        batch = decide_batch(self, now)
+        batch = take(*arguments)
         deciding += time.thread_time() - started
         return batch
 
-    Decider._decide_batch = timed
+    Batcher.take = timed
     with tempfile.TemporaryDirectory() as folder:
         settings, database = StorageSettings(data_dir=Path(folder)), fresh_database()
         async with open_storage(settings, set_up=True) as storage:

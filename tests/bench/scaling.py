@@ -1,7 +1,7 @@
 """What ten times the history, tenants, rules or body size costs, as ratios within one run.
 
 History is on Kafka: the worker and the API are each started on it, once the audit has caught up. Each reads
-a snapshot and up to 20,000 events after it, so their figures wander with that tail, and "does not grow" is
+a snapshot and the 20,000 or so events after it, so their figures wander with that tail, and "does not grow" is
 taken as within a quarter. The rest is the CPU that `holdgate up` spends on a request, the two sizes in turn.
 """
 
