@@ -9,13 +9,13 @@ import jiter
 from pydantic import BaseModel
 
 from holdgate.api.backend import Backend
+from holdgate.engine.approvals import deciding_first, status_of
 from holdgate.engine.state import Hold
 from holdgate.schemas.calls import Call, Executor, Reading
 from holdgate.schemas.events import Ended
 from holdgate.schemas.findings import unpack_findings
 from holdgate.schemas.moments import instant
 from holdgate.schemas.verdicts import Ruling, Verdict
-from holdgate.streams.notify.notices import deciding_first, status_of
 
 Status = Literal["pending", "approved", "denied", "expired", "abandoned"]
 

@@ -7,11 +7,11 @@ from contextlib import aclosing, suppress
 from holdgate.api.approval import show
 from holdgate.api.auth import Caller
 from holdgate.api.backend import Backend
+from holdgate.engine.approvals import status_of
 from holdgate.engine.state import Hold
 from holdgate.schemas.events import Ended, Event, Held, Voted
 from holdgate.streams.log.chain import ChainBrokenError, verifies
 from holdgate.streams.log.interface import LogUnavailableError
-from holdgate.streams.notify.notices import status_of
 from holdgate.streams.view import Position
 
 HEARTBEAT_S = 5.0

@@ -5,8 +5,10 @@ from typing import Any
 from holdgate.engine import grants
 from holdgate.engine.directory import Directory
 from holdgate.engine.state import Hold, OrgState
+from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.commands import Abandon, Expire, Reply, Report, Resolve
-from holdgate.schemas.events import Declined, Ended, Event, Outcome, Via, Voted
+from holdgate.schemas.events import Declined, Ended, Event, Held, Outcome, Via, Voted
+from holdgate.schemas.verdicts import Ruling
 
 
 def resolve(org: OrgState, command: Resolve, now: int, directory: Directory) -> list[Event]:
@@ -102,6 +104,17 @@ def standing(org: OrgState, approval_id: str) -> Reply:
             deadline=ended.terms.deadline,
         )
     return Reply(id=approval_id, status="unknown", detail="the hold is not on record")
+
+
+def status_of(hold: Hold | Held | Voted | Ended) -> str:
+    """The judge's enforced deny is `rejected` in the audit, and on an approval a denial like any other."""
+    if not isinstance(hold, Ended):
+        return "pending"
+    return "denied" if hold.outcome == "rejected" else hold.outcome
+
+
+def deciding_first(call: Call, ruling: Ruling) -> list[Reading]:
+    return sorted(call.readings, key=lambda reading: reading.name != ruling.tool)
 
 
 def why_not_ended(org: OrgState, command: Resolve | Report) -> Reply:

@@ -14,6 +14,7 @@ from holdgate.api.backend import Backend
 from holdgate.api.errors import ApiError
 from holdgate.api.feed import Feed
 from holdgate.api.fields import Body, Page, duration_ms
+from holdgate.engine.approvals import status_of
 from holdgate.engine.policy import Condition, PolicyError
 from holdgate.engine.state import Hold, OrgState
 from holdgate.schemas.commands import Resolve
@@ -22,7 +23,6 @@ from holdgate.schemas.events import Ended
 from holdgate.schemas.grants import GrantWish
 from holdgate.streams.clock import new_id
 from holdgate.streams.log.interface import LogUnavailableError
-from holdgate.streams.notify.notices import status_of
 
 _PAGE_TEXT = 4 * 1024 * 1024
 _LONGEST_GRANT_MS = 30 * DAY_MS

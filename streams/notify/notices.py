@@ -5,13 +5,12 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from holdgate.engine.state import Hold
-from holdgate.schemas.calls import Call, Reading
+from holdgate.engine.approvals import deciding_first, status_of
+from holdgate.schemas.calls import Reading
 from holdgate.schemas.control import Destination
 from holdgate.schemas.events import EVENTS, Ended, Event, Held, Voted
 from holdgate.schemas.findings import unpack_findings
 from holdgate.schemas.notifications import EventRef
-from holdgate.schemas.verdicts import Ruling
 from holdgate.streams.log.chain import payload_of, record_at
 from holdgate.streams.log.interface import Log, LogUnavailableError
 from holdgate.streams.notify.config import NotifyConfig
@@ -37,17 +36,6 @@ class Notice:
     @property
     def approvers(self) -> list[str]:
         return [] if isinstance(self.event, Held) else self.event.approvers
-
-
-def status_of(hold: Hold | Notable) -> str:
-    """The judge's enforced deny is `rejected` in the audit, and on an approval a denial like any other."""
-    if not isinstance(hold, Ended):
-        return "pending"
-    return "denied" if hold.outcome == "rejected" else hold.outcome
-
-
-def deciding_first(call: Call, ruling: Ruling) -> list[Reading]:
-    return sorted(call.readings, key=lambda reading: reading.name != ruling.tool)
 
 
 class Notices:
