@@ -63,7 +63,7 @@ class _Side(NamedTuple):
         return f"{path}?{exchange.query}" if exchange.query else path
 
     def headers(self, exchange: Exchange, caller: Caller, dropped: frozenset[bytes]) -> Headers:
-        _, _, secret, own = caller
+        secret, own = caller.secret, caller.own_credential
         kept = [
             (name, value)
             for name, value in exchange.headers

@@ -69,7 +69,7 @@ def array_of(read_item: Reader) -> Reader:
                 item, at = read_item(data, at + 1)
                 items.append(item)
                 continue
-            count, at = (data[at] >> 1, at + 1) if not data[at] & 0x81 else _long(data, at)
+            count, at = _long(data, at)
             if count < 0:
                 raise ValueError("a sized block, which is never written")
             for _ in range(count):
