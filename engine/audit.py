@@ -58,6 +58,8 @@ class Row(NamedTuple):
     kind: str = "call"
     duration_ms: int = 0
     follows: str = ""
+    upstream: str = ""
+    model: str = ""
 
 
 FIRST_COLUMNS = Row._fields[: Row._fields.index("format")]
@@ -80,7 +82,7 @@ def _ruled(ruling: Ruling) -> tuple[str, str, str, str, str, str, str, int, str]
 
 def _added(request: Request) -> tuple[object, ...]:
     """A call's cells in ADDED_COLUMNS."""
-    return "call", 0, request.follows
+    return "call", 0, request.follows, request.agent.upstream, request.agent.model
 
 
 def _rows(

@@ -26,6 +26,8 @@ from holdgate.schemas.control import (
     Scope,
     SignInEnded,
     SlackConnected,
+    UpstreamAdded,
+    UpstreamRemoved,
     WebhookAdded,
 )
 from holdgate.schemas.generations import GENERATION
@@ -92,6 +94,8 @@ class Directory:
     judge: dict[str, JudgeSettings] = field(default_factory=dict)
     kill_switch: bool = False
     destinations: dict[str, WebhookAdded | SlackConnected] = field(default_factory=dict)
+    upstreams: dict[str, dict[str, UpstreamAdded]] = field(default_factory=dict)
+    """By org, which is empty for the platform's, and name."""
     people: dict[tuple[str, str], set[str]] = field(default_factory=dict)
     """By org and subject, every name that the identity provider has given a person."""
     groups: dict[tuple[str, str], GroupsSeen] = field(default_factory=dict)
@@ -134,6 +138,10 @@ class Directory:
                 self.destinations[change.id] = change
             case DestinationRemoved():
                 self.destinations.pop(change.id, None)
+            case UpstreamAdded():
+                self.upstreams.setdefault(change.org, {})[change.name] = change
+            case UpstreamRemoved():
+                self.upstreams.get(change.org, {}).pop(change.name, None)
             case SignInEnded():
                 self.ended_sign_ins.add(change.id)
                 heapq.heappush(self.sign_in_expiries, (change.until, change.id))

@@ -26,6 +26,9 @@ from holdgate.schemas.findings import Findings, unpack_findings
 from holdgate.schemas.passes import PassUse
 from holdgate.schemas.policy import ASKING
 
+_STREAMED_IN_GENERATION_1 = ("anthropic", "chat", "responses")
+"""The first release's proxy could redact only their whole bodies."""
+
 
 def inspect(
     org: OrgState, histories: Histories | None, command: Inspect, now: int, context: Context
@@ -154,7 +157,8 @@ def _released(command: Inspect, request: Request, evaluation: Evaluation, why_re
         )
         return _decided(command, request, "allowed", NO_OPINION if silent else "")
     if command.capabilities.redaction == "refuse":
-        detail = "policy redacts a call, and a stream cannot be redacted"
+        what = "a stream" if command.source in _STREAMED_IN_GENERATION_1 else f"the format `{command.source}`"
+        detail = f"policy redacts a call, and {what} cannot be redacted"
         return _decided(command, request, "refused", detail, "unreadable")
     return replace(_decided(command, request, "redacted", why_redacted), redactions=evaluation.redactions)
 

@@ -5,7 +5,9 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 Executor = Literal["client", "provider"]
-WireFormat = Literal["anthropic", "chat", "responses"]
+WireFormat = Literal[
+    "anthropic", "chat", "responses", "gemini", "interactions", "converse", "invoke", "items", "file"
+]
 
 Links = Mapping[str, Sequence[str]]
 """Where symbolic links lead, as a hook saw them: the real places behind each path that a call names."""

@@ -10,6 +10,8 @@ from holdgate.schemas.shapes import Droppable, Shape
 from holdgate.schemas.verdicts import Tier
 
 Role = Literal["agent", "operator", "auditor", "admin", "platform-admin"]
+UpstreamKind = Literal["openai", "anthropic", "azure", "gemini", "vertex", "bedrock"]
+CredentialKind = Literal["none", "key", "aws", "google"]
 KeyPurpose = Literal["data", "digest", "signing", "secrets"]
 
 
@@ -158,6 +160,35 @@ class GroupsSeen(Change):
     """When that sign-in expires."""
 
 
+class Remote(Change):
+    """A service that agents reach only through Holdgate. It replaces one of its kind with the same org and name."""
+
+    org: str
+    """Empty for one that serves every org."""
+    name: str
+    group: str
+    url: str
+    credential: bytes
+    """Sealed for this org, name and URL, or empty."""
+    credential_kind: CredentialKind
+    guarded: bool
+    """Its addresses must pass the address guard, since it was not the platform admin who chose them."""
+
+    def serves(self, org: str, group: str) -> bool:
+        return self.org in ("", org) and self.group in ("", group)
+
+
+class UpstreamAdded(Remote):
+    kind: UpstreamKind
+    models: list[str]
+    """Globs. Empty is every model."""
+
+
+class UpstreamRemoved(Change):
+    org: str
+    name: str
+
+
 def generation_after(changes: Sequence[Change], generation: int) -> int:
     for change in changes:
         if isinstance(change, ClusterCreated):
@@ -201,6 +232,8 @@ CONTROL: Codec[Authorship, Change] = Codec(
         GenerationActivated,
         GroupsSeen,
         KeyExpirySet,
+        UpstreamAdded,
+        UpstreamRemoved,
     ),
 )
 KEYS: Codec[NoHeader, WrappedKey] = Codec("keys", NoHeader, (WrappedKey,))

@@ -187,7 +187,7 @@ class Rule(_Part):
     arg_lte: Thresholds | None = None
     """Each argument must be at most its number."""
     when: Cel | None = None
-    """A CEL condition over args, tool and agent."""
+    """A CEL condition over args, tool, agent, upstream and model."""
     tiers: Annotated[list[AnyTier], Field(min_length=1)] | None = None
     """Limits the rule to agents of these tiers."""
     limit: Limit | None = None
@@ -298,6 +298,8 @@ class PolicyTest(_Part):
     group: str = ""
     org: str = ""
     owner: str = ""
+    upstream: str = ""
+    model: str = ""
     session: str = "test"
     """The conversation's id. Empty is none."""
     user: str = "test"

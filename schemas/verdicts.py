@@ -3,7 +3,7 @@
 from typing import Literal
 
 from holdgate.schemas.calls import Executor
-from holdgate.schemas.shapes import PlainShape, Shape
+from holdgate.schemas.shapes import Droppable, PlainShape, Shape
 
 Verdict = Literal["allow", "redact", "judge", "escalate", "reject"]
 Tier = Literal["interactive", "subagent", "background", "api"]
@@ -12,12 +12,18 @@ SEVERITY: dict[Verdict, int] = {"allow": 0, "redact": 1, "judge": 2, "escalate":
 
 
 class Agent(Shape):
+    """Who makes a request. The tier and the fields after `owner` can differ from one request to the next."""
+
     org: str
     name: str
     key_id: str = ""
     group: str = ""
     tier: Tier = "api"
     owner: str = ""
+    upstream: Droppable[str] = ""
+    """The named upstream that the proxy sent the request to."""
+    model: Droppable[str] = ""
+    """As the request names it."""
 
 
 class ShadowRuling(Shape):

@@ -11,6 +11,7 @@ from holdgate.api.http.errors import ApiError
 from holdgate.api.http.fields import Body, duration_ms
 from holdgate.engine.holds.grants import approved_types
 from holdgate.engine.policy import Condition, PolicyError
+from holdgate.engine.policy.generations import check_condition
 from holdgate.engine.policy.names import Glob
 from holdgate.engine.state import Hold
 from holdgate.schemas.durations import DAY_MS
@@ -49,6 +50,7 @@ async def wish_for(backend: Backend, hold: Hold | Ended, grant: NewGrant) -> Gra
             Condition(grant.when)
         except PolicyError as error:
             raise ApiError(400, f"grant.when: {error}") from None
+        check_condition(grant.when, backend.directory.generation)
         condition = await backend.services.sealer.seal(hold.request.agent.org, id, grant.when.encode())
     return GrantWish(id=id, duration_ms=duration, uses=grant.uses, condition=condition, only_tools=only_tools)
 

@@ -77,6 +77,8 @@ class Approval(BaseModel):
     tier: str
     owner: str
     source: str
+    upstream: str
+    model: str
     reason: str
     calls: list[ShownCall]
     context: ShownContext | None = None
@@ -166,6 +168,8 @@ async def show(backend: Backend, hold: Hold | Ended, with_arguments: bool) -> Ap
         tier=agent.tier,
         owner=agent.owner,
         source=request.source,
+        upstream=agent.upstream,
+        model=agent.model,
         reason=terms.reason,
         calls=shown,
         context=ShownContext(**unpack_conversation(context).shown()) if context else None,

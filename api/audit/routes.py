@@ -63,6 +63,9 @@ class AuditItem(BaseModel):
     position: int
     follows: str = ""
     """The refused request that the model had been told about when it made this call."""
+    upstream: str = ""
+    """Empty where the request went to the server's own provider, or not through the proxy."""
+    model: str = ""
     attached: bool | None = None
     delivered: bool | None = None
     """Both as on the approval. They are null unless a proxy held the call's response."""

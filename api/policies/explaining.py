@@ -36,6 +36,8 @@ class Question(Body):
     tier: Tier = "api"
     session: str = ""
     user: str = ""
+    upstream: str = ""
+    model: str = ""
 
 
 class Explained(BaseModel):
@@ -50,7 +52,7 @@ class Explained(BaseModel):
 async def explained(backend: Backend, caller: Caller, place: PolicyTarget, data: Question) -> Explained:
     """A caller who may not see totals is answered from an empty history, since verdicts would give them away."""
     directory, threads = backend.directory, backend.policy_threads
-    agent, layers = _agent_at(place, data.tier, directory), place.layers(directory)
+    agent, layers = _agent_at(place, data, directory), place.layers(directory)
     text = data.arguments if isinstance(data.arguments, str) else json.dumps(data.arguments)
     call = Call((Reading(data.tool, text),))
     policy = await threads.run(caller.org, compiled, layers, backend.services.control.policies.plugins)
@@ -68,7 +70,7 @@ async def explained(backend: Backend, caller: Caller, place: PolicyTarget, data:
     return answer
 
 
-def _agent_at(place: PolicyTarget, tier: Tier, directory: Directory) -> Agent:
+def _agent_at(place: PolicyTarget, data: Question, directory: Directory) -> Agent:
     """With the id of its newest key, by which a call with no conversation is judged."""
     key_ids = (
         key.agent.key_id
@@ -76,7 +78,13 @@ def _agent_at(place: PolicyTarget, tier: Tier, directory: Directory) -> Agent:
         if (key.agent.org, key.agent.name) == (place.org, place.agent) and key.revoked_at is None
     )
     group = place.group_in(directory)
-    return Agent(org=place.org, name=place.agent, key_id=next(key_ids, ""), group=group, tier=tier)
+    return Agent(
+        org=place.org,
+        name=place.agent,
+        key_id=next(key_ids, ""),
+        group=group,
+        **data.model_dump(include={"tier", "upstream", "model"}),
+    )
 
 
 def compiled(layers: list[PolicyVersion], plugins: Mapping[str, PluginFactory]) -> Policy:

@@ -15,11 +15,11 @@ from holdgate.api.http.name_warnings import about_scope
 from holdgate.api.policies.policy_store import changes_nothing, storable_file
 from holdgate.engine.directory import Directory, LockedError
 from holdgate.engine.policy import PolicyError
+from holdgate.engine.policy.generations import check_generation
 from holdgate.engine.policy.scopes import PolicyVersion, scope_chain
 from holdgate.engine.policy.syntax import Entries, parse_tree
 from holdgate.schemas.control import Authorship, JudgeSettings, PolicyWritten, Scope
 from holdgate.schemas.generations import UpgradeNeededError
-from holdgate.schemas.policy_vocabulary import check_vocabulary
 
 MOST_FILES = 2000
 _MOST_FAULTS = 20
@@ -230,7 +230,7 @@ def _check_storable(backend: Backend, steps: Steps) -> None:
                     [f"the policy for {step.after.scope} is over the log's record limit of {limit} bytes"],
                 )
             try:
-                check_vocabulary(text, backend.directory.generation)
+                check_generation(text, backend.directory.generation)
             except UpgradeNeededError as error:
                 _refuse(409, [f"the policy for {step.after.scope}: {error}"])
 

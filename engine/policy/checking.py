@@ -86,4 +86,5 @@ def _call_of(test: PolicyTest) -> Call:
 
 
 def _agent_of(test: PolicyTest) -> Agent:
-    return Agent(org=test.org, name=test.agent, group=test.group, tier=test.tier, owner=test.owner)
+    fields = test.model_dump(include={"org", "group", "tier", "owner", "upstream", "model"})
+    return Agent(name=test.agent, **fields)

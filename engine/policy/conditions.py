@@ -1,4 +1,4 @@
-"""CEL conditions over `args`, `tool` and `agent`."""
+"""CEL conditions over `args`, `tool`, `agent`, `upstream` and `model`."""
 
 import operator
 import re
@@ -28,6 +28,9 @@ _SLIGHT = 2 * MILLISECOND
 _PLENTY = RESPONSE_BUDGET * 9 // 10
 """While this much is left, a condition that is slight for any arguments of their length is not looked into."""
 
+_OF_REQUEST = ("upstream", "model")
+"""Fields of the agent that are variables too."""
+
 _UNSAFE_TEXT = re.compile("[\0\ud800-\udfff]")
 _ARGS_USE = re.compile(r"\bargs\b(?:\.([A-Za-z_]\w*+)(?=\s*+(?![(/])))?")
 _PROBLEM = re.compile(r"ERROR: <input>:(-?\d+:-?\d+): (.*)")
@@ -41,7 +44,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], float]] = {
 
 
 @cache
-def _environment() -> cel.Env:
+def _environment(of_request: tuple[str, ...] = _OF_REQUEST) -> cel.Env:
     # JSON has one kind of number, so an author cannot know whether an argument will be an int or a double.
     mixed = [
         cel.FunctionDecl(
@@ -60,9 +63,19 @@ def _environment() -> cel.Env:
             "args": cel.Type.Map(cel.Type.STRING, cel.Type.DYN),
             "tool": cel.Type.STRING,
             "agent": cel.Type.Map(cel.Type.STRING, cel.Type.STRING),
+            **dict.fromkeys(of_request, cel.Type.STRING),
         },
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), cel.CelExtension("mixed", mixed)],
     )
+
+
+def needs_generation_2(source: str) -> bool:
+    """Whether it reads `upstream` or `model`, which the first release neither records nor knows."""
+    try:
+        _environment(()).compile(source)
+    except RuntimeError as error:
+        return any(f"undeclared reference to '{name}" in str(error) for name in _OF_REQUEST)
+    return False
 
 
 def _for_cel(value: object) -> object:
@@ -130,7 +143,8 @@ class Condition:
         self._keys = set(_ARGS_USE.findall(source))
         self.source = source
         self._bounds: dict[int, int] = {}
-        self._uses_agent, self.uses_tool = "agent" in source, "tool" in source
+        self._of_request = [name for name in _OF_REQUEST if name in source]
+        self._uses_agent, self.uses_tool = "agent" in source or bool(self._of_request), "tool" in source
         try:
             self._expression = _environment().compile(source)
         except RuntimeError as error:
@@ -190,7 +204,7 @@ class Condition:
     def _bound(self, characters: int) -> int:
         size = anything(characters // 2, characters)
         try:
-            return self._cost({"args": size, "tool": size, "agent": size}, [size], Budget())
+            return self._cost(dict.fromkeys(("args", "tool", "agent", *_OF_REQUEST), size), [size], Budget())
         except OverBudgetError:
             return RESPONSE_BUDGET
 
@@ -202,6 +216,7 @@ class Condition:
             "args": given[0] if whole else _NamedArguments(variant),
             "tool": Measured([tool], budget) if self.uses_tool else SCALAR,
             "agent": Measured([vars(agent)], budget) if self._uses_agent else SCALAR,
+            **{name: Measured([getattr(agent, name)], budget) for name in self._of_request},
         }
         return self._cost(variables, [*given, variables["tool"], variables["agent"]], budget)
 
@@ -224,4 +239,5 @@ class Condition:
             variables["tool"] = _for_cel(tool)
         if self._uses_agent:
             variables["agent"] = _for_cel(vars(agent))
+            variables |= {name: _for_cel(getattr(agent, name)) for name in self._of_request}
         return variables

@@ -174,6 +174,8 @@ def explain(
     tier: Tier = "api",
     session: str | None = None,
     user: str | None = None,
+    upstream: str | None = None,
+    model: str | None = None,
     scope: ScopeFlags = PLATFORM,
     client: Client = LOCAL,
 ) -> None:
@@ -185,8 +187,13 @@ def explain(
         The conversation's id, for `after` and for a limit per session.
     user
         The end user's id, for a limit per user.
+    upstream
+        For a condition that reads it.
+    model
+        For a condition that reads it.
     """
-    ids = {name: id for name, id in (("session", session), ("user", user)) if id}
+    given = {"session": session, "user": user, "upstream": upstream, "model": model}
+    ids = {name: id for name, id in given.items() if id}
     question = {"tool": tool, "arguments": arguments, "tier": tier, **ids}
     answer = client.call("POST", "/policy/explain", question, **scope.query())
     if client.printed(answer):

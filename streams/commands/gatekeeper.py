@@ -36,6 +36,7 @@ from holdgate.streams.log.interface import Log, LogUnavailableError
 from holdgate.streams.projections.control import Control
 
 _COMMAND_SLACK_BYTES = 40 * 1024
+_LONGEST_FACT = 256
 _UNSTORED = Custody(place="unstored")
 
 
@@ -143,6 +144,11 @@ class Inquiry:
         self._counted = True
         if gatekeeper.quota.is_crowded(org):
             await gatekeeper.pacer.turn(org)
+
+    def describe(self, **fields: str) -> None:
+        """Adds what the entrance has learnt of the request, for policy and the audit."""
+        clipped = {name: text[:_LONGEST_FACT] for name, text in fields.items()}
+        self.agent = self.agent.model_copy(update=clipped)
 
     def stop_counting(self) -> None:
         """For a request that now waits on a hold. Holds have limits of their own."""

@@ -8,9 +8,9 @@ from hashlib import sha256
 
 from holdgate.engine.directory import AccessKey, Directory
 from holdgate.engine.policy import PluginFactory
+from holdgate.engine.policy.generations import check_generation
 from holdgate.engine.policybook import PolicyBook
 from holdgate.schemas.control import CONTROL, Authorship, Change, PolicyWritten, generation_after
-from holdgate.schemas.policy_vocabulary import check_vocabulary
 from holdgate.streams.clock import now_ms
 from holdgate.streams.log.chain import Chain, frame, verifies
 from holdgate.streams.log.interface import Log, LogUnavailableError, Record
@@ -100,7 +100,7 @@ class Control:
                 generation = generation_after(changes, self.directory.generation)
                 for change in changes:
                     if isinstance(change, PolicyWritten) and change.document:
-                        check_vocabulary(change.document, generation)
+                        check_generation(change.document, generation)
                 value = frame(
                     before, kinds_of_changes(changes), CONTROL.encode(authorship, changes, generation)
                 )

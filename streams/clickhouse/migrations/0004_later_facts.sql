@@ -4,7 +4,9 @@ ALTER TABLE call_rows
     ADD COLUMN IF NOT EXISTS format UInt8 DEFAULT 1,
     ADD COLUMN IF NOT EXISTS kind LowCardinality(String) DEFAULT 'call',
     ADD COLUMN IF NOT EXISTS duration_ms UInt64,
-    ADD COLUMN IF NOT EXISTS follows String;
+    ADD COLUMN IF NOT EXISTS follows String,
+    ADD COLUMN IF NOT EXISTS upstream LowCardinality(String),
+    ADD COLUMN IF NOT EXISTS model String;
 
 -- Links of the same chain, with the same columns. They have a table of their own so that nothing counts them as calls.
 CREATE TABLE IF NOT EXISTS fact_rows AS call_rows
@@ -31,8 +33,13 @@ FROM (
     GROUP BY org, id
 );
 
--- A view of its own, so that `SELECT * FROM calls` keeps the columns of the first release.
+-- Views of their own, so that `SELECT * FROM calls` keeps the columns of the first release.
 CREATE OR REPLACE VIEW follow_ups AS
 SELECT org, id, call, time, agent, tool, verdict, outcome, follows
 FROM call_rows FINAL
 WHERE follows != '';
+
+CREATE OR REPLACE VIEW model_calls AS
+SELECT org, id, call, time, agent, source, upstream, model, tool, verdict, outcome
+FROM call_rows FINAL
+WHERE upstream != '' OR model != '';

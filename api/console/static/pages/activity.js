@@ -123,6 +123,8 @@ function showRow(row) {
       Agent: row.agent,
       Group: row.group,
       Source: `${row.source} · ${row.tier}`,
+      Upstream: row.upstream,
+      Model: row.model,
       Type: row.type,
       "Run by": row.executed_by === "provider" && "The provider, before the gate saw it",
       Verdict: row.verdict && badge(row.verdict),
