@@ -30,6 +30,7 @@ from holdgate.api.http.query import without_empty_parameters
 from holdgate.api.limits import routes as limits
 from holdgate.api.policies import apply, replay, review_routes
 from holdgate.api.policies import routes as policies
+from holdgate.api.remotes import upstreams
 from holdgate.streams.buffers import BufferBudget
 
 
@@ -60,6 +61,7 @@ def build_api(backend: Backend, budget: BufferBudget) -> Litestar:
         apply.router,
         notifications.router,
         slack.router,
+        upstreams.router,
         upgrade.router,
     ]
     sessions = Sessions(backend.config.sign_in, backend.services.sealer)

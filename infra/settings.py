@@ -204,11 +204,11 @@ class Settings(StorageSettings):
     """Requests to the judge at once, from one worker. One org gets at most half."""
 
     webhook_allow_private: Annotated[bool, _NOTIFICATIONS] = False
-    """Let orgs' webhooks reach any address, this machine's included."""
+    """Let orgs' webhooks and upstreams reach any address, this machine's included."""
     webhook_allow_network: Annotated[str | None, _through(_networks, "CIDR"), _NO_DEFAULT, _NOTIFICATIONS] = (
         None
     )
-    """Private networks that orgs' webhooks may reach, as 10.1.0.0/16,..."""
+    """Private networks that orgs' webhooks and upstreams may reach, as 10.1.0.0/16,..."""
     slack_url: Annotated[str, _URL, _NOTIFICATIONS] = "https://slack.com/api"
     """Nothing is sent until an org connects Slack."""
     notify_give_up: Annotated[int, _DURATION, _POSITIVE, _NOTIFICATIONS] = DAY_MS

@@ -4,17 +4,50 @@ aiohttp's own `trust_env` is left off. It reads the environment in a thread for 
 add the credentials in `.netrc` to tenants' requests.
 """
 
+import asyncio
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.request import getproxies_environment
 
 import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
+
+from holdgate.streams.addresses import AddressGuard
 
 
 class ForwardProxyError(Exception):
     """A variable names a proxy that cannot be used. The message leaves out the value, which may hold a password."""
+
+
+class GuardedResolver(AbstractResolver):
+    """Checks the very addresses that are then connected to, so a name gains nothing by changing its answer."""
+
+    def __init__(self, guard: AddressGuard) -> None:
+        self._guard = guard
+        # The loop's own few threads also resolve the brokers, and a slow name server could hold them all.
+        self._thread = ThreadPoolExecutor(1, "guarded-resolve")
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        found = await asyncio.get_running_loop().run_in_executor(
+            self._thread, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
+        )
+        self._guard.check_addresses(host, [str(address[0]) for *_, address in found])
+        numeric = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
+        return [
+            ResolveResult(
+                hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=numeric
+            )
+            for kind, _, proto, _, address in found
+        ]
+
+    async def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
 
 
 def client_session(destination: str | None, **options: Any) -> aiohttp.ClientSession:

@@ -24,8 +24,8 @@ from holdgate.schemas.control import (
     WebhookAdded,
 )
 from holdgate.schemas.notifications import Backlog, Outbox
+from holdgate.streams.addresses import AddressRefusedError
 from holdgate.streams.clock import new_id
-from holdgate.streams.notify.addresses import AddressRefusedError
 from holdgate.streams.notify.partition import saved_outbox
 
 _MAX_WEBHOOKS = 10

@@ -30,6 +30,7 @@ from holdgate.infra.cli import (
     servers,
     suggest,
     upgrade,
+    upstreams,
 )
 from holdgate.infra.errors import UserError
 from holdgate.schemas.generations import UpgradeNeededError
@@ -65,6 +66,7 @@ for group in (
     hook.app,
     judge.app,
     notify.app,
+    upstreams.app,
 ):
     app.command(group)
 

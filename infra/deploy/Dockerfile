@@ -2,7 +2,7 @@
 FROM python:3.11-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/holdgate \
-    && /opt/holdgate/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+    && /opt/holdgate/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[aws,google]'
 
 FROM python:3.11-slim-bookworm
 # A new volume takes its owner from the folder that it is mounted on.

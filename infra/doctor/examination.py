@@ -46,6 +46,7 @@ async def _examine_storage(settings: Settings) -> list[Diagnosis]:
                 findings = stored.check_embedded_log(settings)
             findings.append(stored.check_formats(settings, storage.control))
             findings += [stored.check_policies(storage.control), stored.check_judge(storage.control)]
+            findings += await services.check_named_upstreams(settings, storage)
         findings.append(stored.check_master_key(settings.master_key_path, storage))
         return findings + await _bounded("clickhouse", audit.check_audit(settings, storage))
 

@@ -10,11 +10,16 @@ from holdgate.api.http.errors import ApiError
 from holdgate.infra.doctor.diagnosis import Diagnosis, Status
 from holdgate.infra.errors import UserError
 from holdgate.infra.server.api_config import api_config
-from holdgate.infra.server.configs import proxy_config
+from holdgate.infra.server.configs import address_guard, proxy_config
+from holdgate.infra.server.storage import Storage
 from holdgate.infra.settings import Settings
+from holdgate.schemas.control import UpstreamAdded
+from holdgate.streams.crypto.master_key import MasterKeyError
 from holdgate.streams.outbound import client_session, forward_proxy_fault
+from holdgate.streams.remotes.upstreams import probe
 
 TIMEOUT = aiohttp.ClientTimeout(total=5)
+_AT_ONCE = 64
 
 
 async def check_upstreams(settings: Settings) -> list[Diagnosis]:
@@ -34,6 +39,23 @@ async def check_upstreams(settings: Settings) -> list[Diagnosis]:
             ),
         )
     )
+
+
+async def check_named_upstreams(settings: Settings, storage: Storage) -> list[Diagnosis]:
+    guard, at_once = address_guard(settings), asyncio.Semaphore(_AT_ONCE)
+
+    async def check(upstream: UpstreamAdded) -> Diagnosis:
+        async with at_once:
+            status, detail = await probe(upstream, storage.sealer, guard)
+        name = f"{upstream.org}/{upstream.name}".removeprefix("/")
+        fix = "" if status == "ok" else "give its URL and key file again with `holdgate upstreams add`"
+        return Diagnosis(f"upstream {name}", status, detail, fix)
+
+    upstreams = (each for own in storage.control.directory.upstreams.values() for each in own.values())
+    try:
+        return list(await asyncio.gather(*map(check, upstreams)))
+    except MasterKeyError:  # which has a line of its own
+        return []
 
 
 async def _list_models(name: str, url: str, credentials: dict[str, str]) -> Diagnosis:

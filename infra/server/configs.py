@@ -7,9 +7,9 @@ from holdgate.infra.errors import UserError
 from holdgate.infra.settings import Settings
 from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.wire import WireLimits
+from holdgate.streams.addresses import AddressGuard
 from holdgate.streams.commands.gatekeeper import GatekeeperConfig
 from holdgate.streams.judge.client import JudgeConfig
-from holdgate.streams.notify.addresses import AddressGuard
 from holdgate.streams.notify.config import NotifyConfig
 
 
@@ -45,6 +45,7 @@ def proxy_config(settings: Settings) -> ProxyConfig:
     return ProxyConfig(
         anthropic=_provider("anthropic", settings.anthropic_upstream),
         openai=_provider("openai", settings.openai_upstream),
+        guard=address_guard(settings),
         opaque=settings.inspection_disclosure == "opaque",
         max_body=settings.max_body,
         limits=WireLimits(settings.max_calls, settings.max_arguments, settings.max_nesting),
@@ -57,10 +58,15 @@ def proxy_config(settings: Settings) -> ProxyConfig:
     )
 
 
-def notify_config(settings: Settings) -> NotifyConfig:
+def address_guard(settings: Settings) -> AddressGuard:
     networks = settings.webhook_allow_network.split(",") if settings.webhook_allow_network else ()
-    guard = AddressGuard(settings.webhook_allow_private, tuple(networks))
-    return NotifyConfig(guard, settings.slack_url, settings.public_url, settings.notify_give_up)
+    return AddressGuard(settings.webhook_allow_private, tuple(networks))
+
+
+def notify_config(settings: Settings) -> NotifyConfig:
+    return NotifyConfig(
+        address_guard(settings), settings.slack_url, settings.public_url, settings.notify_give_up
+    )
 
 
 def judge_config(settings: Settings) -> JudgeConfig:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from holdgate.streams.notify.addresses import AddressGuard
+from holdgate.streams.addresses import AddressGuard
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,12 @@
 """One destination's connections, which it shares with no other."""
 
-import asyncio
-import socket
 from collections.abc import AsyncIterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
 
-from holdgate.streams.notify.addresses import AddressGuard, AddressRefusedError
-from holdgate.streams.outbound import client_session, forward_proxy_fault
+from holdgate.streams.addresses import AddressGuard, AddressRefusedError
+from holdgate.streams.outbound import GuardedResolver, client_session, forward_proxy_fault
 
 _TIMEOUT_S = 15
 _LONGEST_REST_S = 300
@@ -27,33 +23,6 @@ class DeliveryError(Exception):
 
 class GoneError(DeliveryError):
     """The destination wants nothing more."""
-
-
-class GuardedResolver(AbstractResolver):
-    """Checks the very addresses that are then connected to, so a name gains nothing by changing its answer."""
-
-    def __init__(self, guard: AddressGuard) -> None:
-        self._guard = guard
-        # The loop's own few threads also resolve the brokers, and a slow name server could hold them all.
-        self._thread = ThreadPoolExecutor(1, "notify-resolve")
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        found = await asyncio.get_running_loop().run_in_executor(
-            self._thread, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
-        )
-        self._guard.check_addresses(host, [str(address[0]) for *_, address in found])
-        numeric = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
-        return [
-            ResolveResult(
-                hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=numeric
-            )
-            for kind, _, proto, _, address in found
-        ]
-
-    async def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
 
 
 class Poster:

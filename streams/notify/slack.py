@@ -10,16 +10,14 @@ from pydantic_core import to_json
 from holdgate.schemas.control import SlackConnected
 from holdgate.schemas.events import Held
 from holdgate.schemas.notifications import Posted, Thread
+from holdgate.streams.addresses import ANYWHERE
 from holdgate.streams.crypto.sealing import Sealer
-from holdgate.streams.notify.addresses import AddressGuard
 from holdgate.streams.notify.config import NotifyConfig
 from holdgate.streams.notify.courier import Courier, open_secret
 from holdgate.streams.notify.http import DeliveryError, Poster
 from holdgate.streams.notify.notices import Notable
 from holdgate.streams.notify.slack_message import message, refusal
 
-_ANYWHERE = AddressGuard(allow_private=True)
-"""Slack's address is the platform's choice, not an org's."""
 _SKEW_S = 300
 _ANSWER_BYTES = 1024 * 1024
 _UNCHANGEABLE = ("message_not_found", "cant_update_message", "edit_window_closed")
@@ -36,7 +34,7 @@ class SlackCourier(Courier[SlackConnected]):
     kind = "slack"
 
     def _poster(self) -> Poster:
-        return Poster(_ANYWHERE, self._tools.config.slack_url)
+        return Poster(ANYWHERE, self._tools.config.slack_url)
 
     def _opens_with(self, event: Notable) -> bool:
         return isinstance(event, Held)
@@ -63,7 +61,7 @@ async def tell_refusal(
     config: NotifyConfig, sealer: Sealer, slack: SlackConnected, user: str, cause: str
 ) -> None:
     """Slack does not show the body of our answer to a press, so the cause goes in a private message."""
-    async with aclosing(Poster(_ANYWHERE, config.slack_url)) as poster:
+    async with aclosing(Poster(ANYWHERE, config.slack_url)) as poster:
         content = refusal(cause) | {"channel": slack.channel, "user": user}
         await _call(poster, config, sealer, slack, "chat.postEphemeral", content)
 

@@ -29,6 +29,10 @@ def webhook(org):
     return {"url": org.gate.provider.url}
 
 
+def upstream(org):
+    return {"name": "own", "kind": "openai", "url": org.gate.provider.url}
+
+
 class Route(NamedTuple):
     roles: set[str]
     body: object = None
@@ -100,6 +104,10 @@ ROUTES = {
     "DELETE /notifications/webhooks/{webhook_id}": Route(ADMINS, None, (200, 404)),
     "PUT /notifications/slack": Route(ADMINS, SLACK),
     "DELETE /notifications/slack": Route(ADMINS, None, (200, 404)),
+    "GET /upstreams": Route(ADMINS),
+    "POST /upstreams": Route(ADMINS, upstream, (201,)),
+    "POST /upstreams/{upstream}/test": Route(ADMINS),
+    "DELETE /upstreams/{upstream}": Route(ADMINS, None, (200, 404)),
 }
 OPEN = {
     "GET /api/v1/policy/schema": 200,
@@ -139,6 +147,9 @@ IDS = {
     "replay_id": lambda org: made(org, "POST", "/replays", org.auditor, {"verify": True}),
     "webhook_id": lambda org: made(org, "POST", "/notifications/webhooks", org.admin, webhook(org)),
     "connection_id": lambda org: made(org, "PUT", "/notifications/slack", org.admin, SLACK),
+    "upstream": lambda org: org.gate.api("POST", "/upstreams", org.admin, 201, json=upstream(org)).json()[
+        "name"
+    ],
     "name": lambda _: "main.js",
     "path": lambda _: "nothing",
 }

@@ -22,6 +22,7 @@ DIALOGS = {
     "new-key": ("team", "New agent's key"),
     "expire-key": ("team", "Expire"),
     "revoke-key": ("team", "Revoke"),
+    "upstream": ("upstreams", "Add an upstream"),
     "webhook": ("notifications", "Add a webhook"),
     "slack": ("notifications", "Connect Slack"),
 }
@@ -118,6 +119,8 @@ def add_long_names(console):
     org.gate.api("PUT", "/notifications/slack", org.admin, 200, json=slack)
     webhook = {"url": f"{console.gate.provider.url}/{LONG}/{LONG}"}
     org.gate.api("POST", "/notifications/webhooks", org.admin, 201, json=webhook)
+    upstream = {"name": LONG[:64], "kind": "bedrock", "url": webhook["url"], "group": group, "models": [LONG]}
+    org.gate.api("POST", "/upstreams", org.admin, 201, json=upstream)
 
 
 def settled(page, route):

@@ -13,8 +13,8 @@ from yarl import URL
 from holdgate.api.auth import oidc
 from holdgate.api.http.errors import ApiError
 from holdgate.schemas.problems import RefusalError
+from holdgate.streams.addresses import AddressGuard
 from holdgate.streams.judge.client import JudgeClient, JudgeConfig
-from holdgate.streams.notify.addresses import AddressGuard
 from holdgate.streams.notify.slack import SlackCourier
 from holdgate.streams.notify.webhook import WebhookCourier
 from holdgate.streams.outbound import ForwardProxyError, forward_proxies, forward_proxy_for

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from http.client import HTTPConnection
 
-from holdgate.infra.demo.responses import ROUTES, ToolCall, build_request
+from holdgate.infra.demo.responses import ToolCall
 from holdgate.infra.demo.run import POLICY, SCRIPT
 from tests.support.provider import CHAT
 from tests.support.waiting import eventually, in_background
@@ -58,8 +58,8 @@ class Org:
         """The agent's request for a scripted reply, not yet sent."""
         return self.gate.http.build_request(
             "POST",
-            self.gate.proxy_url + ROUTES[shape.wire],
-            json=build_request(shape.wire, script.token, shape.stream),
+            self.gate.proxy_url + shape.path,
+            json=shape.request(script.token),
             headers=bearer(self.agent) if headers is None else headers,
         )
 

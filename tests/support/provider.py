@@ -12,14 +12,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from typing import NamedTuple
 
-from holdgate.infra.demo.responses import build_response, content_type
+from holdgate.infra.demo.responses import ROUTES, build_request, build_response, content_type
 
 _TOKEN = re.compile(rb"script-[0-9a-f]{16}")
 
 
 @dataclass
 class Reply:
-    body: bytes = b"{}"
+    body: bytes = b'{"choices": []}'
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
     stream: bool = False
@@ -60,6 +60,13 @@ class Shape(NamedTuple):
     def __str__(self):
         return f"{self.wire}-{'sse' if self.stream else 'json'}"
 
+    @property
+    def path(self):
+        return ROUTES[self.wire]
+
+    def request(self, prompt):
+        return build_request(self.wire, prompt, self.stream)
+
     def reply(self, *calls, text="On it.", **options):
         return Reply(build_response(self.wire, calls, self.stream, text), stream=self.stream, **options)
 
@@ -69,7 +76,7 @@ CHAT = Shape("chat", False)
 
 
 class Provider(ThreadingHTTPServer):
-    """Serves on loopback for the length of a `with` block. A request with no script gets `{}`."""
+    """Serves on loopback for the length of a `with` block. A request with no script gets an empty answer."""
 
     request_queue_size = 128
 

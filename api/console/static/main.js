@@ -19,6 +19,7 @@ import { rulePage } from "./pages/rule.js";
 import { signInPage } from "./pages/sign-in.js";
 import { startPage } from "./pages/start.js";
 import { teamPage } from "./pages/team.js";
+import { upstreamsPage } from "./pages/upstreams.js";
 import { followHolds } from "./parts/hold-alerts.js";
 
 // Admins see every page. `roles` are the others who do; the API enforces the same.
@@ -30,6 +31,7 @@ const PAGES = [
   { name: "policies", title: "Policies", roles: ["operator"], show: policiesPage, withoutOrg: true },
   { name: "judge", title: "Judge", roles: ["operator", "auditor"], show: judgePage },
   { name: "team", title: "Team", roles: [], show: teamPage },
+  { name: "upstreams", title: "Upstreams", roles: [], show: upstreamsPage },
   { name: "notifications", title: "Notifications", roles: ["operator"], show: notificationsPage },
   { name: "orgs", title: "Orgs", roles: [], show: orgsPage, withoutOrg: true, platformOnly: true },
   { name: "start", title: "Get started", roles: [], show: startPage, withoutOrg: true, unlisted: true },

@@ -8,9 +8,9 @@ import pytest
 from holdgate.schemas.codec import UndecodableError
 from holdgate.schemas.control import WebhookAdded
 from holdgate.schemas.notifications import Outbox, pack_outbox, unpack_outbox
+from holdgate.streams.addresses import AddressGuard
 from holdgate.streams.log.chain import Cursor
 from holdgate.streams.notify import courier
-from holdgate.streams.notify.addresses import AddressGuard
 from holdgate.streams.notify.config import NotifyConfig
 from holdgate.streams.notify.notifier import Notifier
 from holdgate.streams.notify.partition import saved_outbox

@@ -110,6 +110,10 @@ export function loaded(load) {
   return slot;
 }
 
+/** A button that opens a dialog. */
+export const opening = (label, open, selector = "button") =>
+  h(selector, { type: "button", onclick: open }, label);
+
 /** A button that is off while its work runs. `make` is `deciding` for one that changes something. */
 export function action(selector, label, work, make = h) {
   const onclick = async () => {

@@ -13,6 +13,7 @@ import {
   facts,
   field,
   headedCard,
+  opening,
   page,
   table,
   toast,
@@ -61,7 +62,6 @@ function deliveryOf({ stopped, waiting, given_up, last_error }) {
 }
 
 const contentsOf = (destination) => (destination.include_arguments ? "With arguments" : "No arguments");
-const opening = (label, open, selector = "button") => h(selector, { type: "button", onclick: open }, label);
 
 function removeDialog(title, what, path, { waiting }, reload) {
   const submit = async () => {

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from holdgate.streams.notify.addresses import AddressGuard, AddressRefusedError
-from holdgate.streams.notify.http import GuardedResolver
+from holdgate.streams.addresses import AddressGuard, AddressRefusedError
+from holdgate.streams.outbound import GuardedResolver
 
 GUARD = AddressGuard()
 

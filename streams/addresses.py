@@ -1,4 +1,4 @@
-"""Where an org's webhook may reach. Nothing here resolves a name or opens a socket."""
+"""Where an address that an org chose may lead. Nothing here resolves a name or opens a socket."""
 
 import re
 from collections.abc import Iterable
@@ -72,6 +72,10 @@ class AddressGuard:
         elif last_label == "localhost":
             self.check_addresses(host, ["127.0.0.1"])
         return url
+
+
+ANYWHERE = AddressGuard(allow_private=True)
+"""For an address that the platform chose."""
 
 
 def _carried(address: IPv4Address | IPv6Address) -> IPv4Address | None:

@@ -1,0 +1,1 @@
+"""Services that agents reach only through Holdgate, which holds their credentials."""
