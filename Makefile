@@ -69,7 +69,7 @@ bench: setup build/peer/bin/litellm
 	$(BIN)/python -m tests.bench.live
 
 bench-all: bench
-	for name in decisions holds scaling flood buffers audit replay suggest growth limits classify hook; do \
+	for name in decisions holds scaling flood buffers audit replay suggest growth limits classify hook readers; do \
 		$(BIN)/python -m tests.bench.$$name || exit; \
 	done
 

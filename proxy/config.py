@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from holdgate.proxy.wire import WireLimits
+from holdgate.streams.addresses import AddressGuard
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,7 @@ class Provider:
 class ProxyConfig:
     anthropic: Provider
     openai: Provider
+    guard: AddressGuard
     opaque: bool
     max_body: int
     limits: WireLimits

@@ -15,15 +15,18 @@ from msgspec.json import Decoder
 from holdgate.engine.policy.remembering.earlier import with_messages, with_unreadable_messages
 from holdgate.engine.policy.remembering.keys import storable_id
 from holdgate.proxy.context.ids import ids_of
-from holdgate.proxy.context.lookup import text_at
 from holdgate.proxy.http.exchange import Exchange, Headers
 from holdgate.proxy.http.request import ModelRequest
+from holdgate.proxy.http.routes import Route
 from holdgate.proxy.reading import ResponseReader
 from holdgate.proxy.upstream.answer import Buffered
 from holdgate.proxy.wire import Declared, FoundCalls, Unreadable, needs_repairs, with_repairs
+from holdgate.proxy.wire.adapters import ADAPTERS
 from holdgate.proxy.wire.earlier import earlier_in
+from holdgate.proxy.wire.lookup import text_at
 from holdgate.schemas.calls import Call, WireFormat
 from holdgate.schemas.history import NO_BACKGROUND, Background
+from holdgate.schemas.problems import RefusalError
 from holdgate.streams.commands.gatekeeper import Inquiry
 from holdgate.streams.services import Services
 
@@ -37,6 +40,7 @@ _FIRST_DATA = re.compile(rb"^data:(.*)$", re.MULTILINE)
 class _Identified(Struct):
     id: str = ""
     response: "_Identified | None" = None
+    interaction: "_Identified | None" = None
 
 
 _decode_identified = Decoder(_Identified).decode
@@ -51,19 +55,22 @@ class Backgrounds:
         self,
         exchange: Exchange,
         inquiry: Inquiry,
-        wire_format: WireFormat,
+        route: Route,
         request: ModelRequest,
         response: Buffered,
     ) -> tuple[FoundCalls, Background]:
         """A response's calls and their background. Where it has none, the decider is told what it must remember."""
-        found = await self._reader.as_written(wire_format, request, response)
+        assert route.wire_format
+        found = await self._reader.as_written(route.wire_format, request, response)
         rules = inquiry.policy.remembering
         has_triggers = bool(rules and rules.triggers)
         if not (found.calls or has_triggers):
             return found, NO_BACKGROUND
         background = NO_BACKGROUND
         if self._services.control.directory.generation >= 2:
-            background = await self._of_request(exchange, inquiry, wire_format, request, has_triggers)
+            background = await self._of_request(
+                exchange, inquiry, route, route.wire_format, request, has_triggers
+            )
             if background.becomes == _ITS_RESPONSE:
                 read = partial(self._id_of, response, found.streamed)
                 id = await request.read_aside(response.body, response.encoding(), read)
@@ -71,7 +78,7 @@ class Backgrounds:
         if found.calls:
             return await self._reader.repaired(found, request, response), background
         is_marked = background.session and any((background.triggers_met or {}).values())
-        if exchange.method == "POST" and response.status == 200 and (background.becomes or is_marked):
+        if route.creates and response.status == 200 and (background.becomes or is_marked):
             inquiry.remember(background)
         return found, background
 
@@ -79,16 +86,26 @@ class Backgrounds:
         self,
         exchange: Exchange,
         inquiry: Inquiry,
+        route: Route,
         wire_format: WireFormat,
         request: ModelRequest,
         whole: bool,
     ) -> Background:
-        agent, rules = inquiry.agent, inquiry.policy.remembering
-        if exchange.method == "GET":  # a stored response, fetched again
-            thread = _response_thread(exchange.path.rpartition("/")[2])
+        if not route.asks_model:  # something stored, which is fetched again
+            is_response = exchange.method == "GET" and ADAPTERS[wire_format].previous_field
+            thread = _response_thread(exchange.path.rpartition("/")[2]) if is_response else ""
             return _identified(exchange.headers, {})._replace(continues=thread or _NEVER_SEEN, becomes=thread)
-        target_of = partial(self._target_of, agent.org) if wire_format == "responses" else None
-        background, calls = await request.read_parsed(partial(_read, exchange.headers, target_of, whole))
+        read = partial(
+            _read, exchange.headers, wire_format, partial(self._target_of, inquiry.agent.org), whole
+        )
+        background, calls = await request.read_parsed(read)
+        if not route.model and (models := await request.models()):
+            if len(models) > 1 and inquiry.enforced:
+                raise RefusalError(
+                    400, "the request names two models, so policy cannot know which answered", "not_allowed"
+                )
+            inquiry.describe(model=models[0])
+        agent, rules = inquiry.agent, inquiry.policy.remembering
         if calls is None:
             return with_unreadable_messages(background, rules)
         if whole and len(calls) > _INLINE_CALLS:
@@ -107,12 +124,13 @@ class Backgrounds:
             document = _decode_identified(first[1] if first else body)
         except (DecodeError, RecursionError, UnicodeError, Unreadable):
             return ""  # so whatever builds on it is unseen
-        return (document.response or document).id
+        return (document.response or document.interaction or document).id
 
 
 def _read(
     headers: Headers,
-    target_of: Callable[[str], str] | None,
+    wire_format: WireFormat,
+    target_of: Callable[[str], str],
     whole: bool,
     views: Sequence[Any],
     declared: Declared,
@@ -121,15 +139,17 @@ def _read(
     request = views[0] if views and isinstance(views[0], dict) else {}
     background = _identified(headers, request)
     try:
-        calls, refers_to_stored = earlier_in(views or (None,), names_only=not whole)
+        calls, refers_to_stored = earlier_in(views or (None,), not whole, wire_format)
         if whole and needs_repairs(calls, declared):
             calls = with_repairs(calls, declared)
     except Unreadable:
         return background, None
-    if target_of:
-        continues, becomes = _stored_history(request, target_of)
+    if field := ADAPTERS[wire_format].previous_field:
+        continues, becomes = _stored_history(request, field, target_of)
         is_doubtful = refers_to_stored or len(views) > 1
         background = background._replace(continues=_NEVER_SEEN if is_doubtful else continues, becomes=becomes)
+    elif refers_to_stored:
+        background = background._replace(continues=_NEVER_SEEN)
     return background, calls
 
 
@@ -138,9 +158,9 @@ def _identified(headers: Headers, request: dict[str, Any]) -> Background:
     return Background(storable_id(session), storable_id(user))
 
 
-def _stored_history(request: dict[str, Any], target_of: Callable[[str], str]) -> tuple[str, str]:
-    """What a Responses request continues, and becomes. A background one runs on where the gate cannot see it."""
-    previous = request.get("previous_response_id")
+def _stored_history(request: dict[str, Any], field: str, target_of: Callable[[str], str]) -> tuple[str, str]:
+    """What a request continues, and becomes. A background one runs on where the gate cannot see it."""
+    previous = request.get(field)
     if conversation := request.get("conversation"):
         id = text_at(request, "conversation") or text_at(conversation, "id")
         thread = f"conversation {storable_id(id)}" if id else ""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from holdgate.proxy.context.lookup import parsed, text_at
+from holdgate.proxy.wire.lookup import parsed, text_at
 from holdgate.proxy.wire.values import Object
 from holdgate.schemas.conversation import SESSION_HEADER, USER_HEADER, header_text
 

@@ -1,27 +1,33 @@
 """What the user last wrote, and what the model wrote beside its calls, in any of the formats."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import islice
 
-from holdgate.proxy.context.lookup import objects_at, parsed, text_at
-from holdgate.proxy.wire.events import BLANK_LINE, StreamEvent, parse_event
+from holdgate.proxy.wire.adapters import ADAPTERS
+from holdgate.proxy.wire.events import StreamEvent, events_in
+from holdgate.proxy.wire.lookup import objects_at, parsed, text_at
 from holdgate.proxy.wire.values import Object
+from holdgate.schemas.calls import WireFormat
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _REMINDER = ("<system-reminder>", "</system-reminder>")
 _MOST_EVENTS = 50_000
 
 
-def user_message(request: Object) -> str:
+def user_message(request: Object, wire_format: WireFormat = "chat") -> str:
     """Tools' results come in the user's name too, and so do Claude Code's reminders. Neither is the user's."""
     for message in reversed(objects_at(request, "messages") or objects_at(request, "input")):
         if message.get("role") == "user" and (own := [t for t in _texts(message) if not _is_reminder(t)]):
             return "\n".join(own)
-    return text_at(request, "input")
+    return text_at(request, "input") or ADAPTERS[wire_format].user_message(request)
 
 
-def model_text(response: bytes, streamed: bool) -> str:
+def model_text(response: bytes, streamed: bool, wire_format: WireFormat = "chat") -> str:
     """Without its thinking. Of several choices, the first."""
-    return _in_stream(_events(response)) if streamed else _in_document(parsed(response))
+    events = islice(events_in(response), _MOST_EVENTS)
+    if text_in := ADAPTERS[wire_format].text_in:
+        return "".join(text_in(event.payload) for event in events) if streamed else text_in(parsed(response))
+    return _in_stream(events) if streamed else _in_document(parsed(response))
 
 
 def _is_reminder(text: str) -> bool:
@@ -41,13 +47,6 @@ def _in_document(document: Object) -> str:
         c["message"] for c in objects_at(document, "choices")[:1] if isinstance(c.get("message"), dict)
     ]
     return "\n".join(text for message in messages for text in _texts(message))
-
-
-def _events(stream: bytes) -> Iterator[StreamEvent]:
-    start = 0
-    for _, blank in zip(range(_MOST_EVENTS), BLANK_LINE.finditer(stream), strict=False):
-        yield parse_event(stream[start : blank.end()])
-        start = blank.end()
 
 
 def _in_stream(events: Iterable[StreamEvent]) -> str:

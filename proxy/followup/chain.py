@@ -5,9 +5,9 @@ from typing import cast
 
 from msgspec import Struct, msgpack
 
-from holdgate.proxy.followup.dialect import Earlier
 from holdgate.proxy.followup.sameness import likenesses
 from holdgate.proxy.wire import values
+from holdgate.proxy.wire.dialect import Earlier
 from holdgate.schemas.calls import Call
 from holdgate.schemas.commands import HoldRefusal, Repeat, Reply
 

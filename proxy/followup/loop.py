@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from holdgate.proxy.config import ProxyConfig
 from holdgate.proxy.followup import telling
 from holdgate.proxy.followup.chain import Chain, Denial
-from holdgate.proxy.followup.dialect import CannotFollowError, Splice, require
 from holdgate.proxy.followup.next_request import (
     DIALECTS,
     check_spliceable,
@@ -24,6 +23,7 @@ from holdgate.proxy.reading import ResponseReader
 from holdgate.proxy.upstream.answer import Buffered
 from holdgate.proxy.upstream.client import Rewritten
 from holdgate.proxy.wire import FoundCalls, Unreadable
+from holdgate.proxy.wire.dialect import CannotFollowError, Splice, require
 from holdgate.proxy.wire.live import closing_events
 from holdgate.schemas.commands import Reply
 from holdgate.schemas.events import RELEASING

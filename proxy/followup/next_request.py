@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from holdgate.proxy.followup import chat, messages, responses
 from holdgate.proxy.followup.chain import Chain
-from holdgate.proxy.followup.dialect import Dialect, plain_events, plain_object, require
-from holdgate.proxy.followup.usage import total
 from holdgate.proxy.wire import WireLimits, find_calls, values
+from holdgate.proxy.wire.adapters import ADAPTERS
+from holdgate.proxy.wire.dialect import Dialect, plain_events, plain_object, require
+from holdgate.proxy.wire.usage import total
 from holdgate.proxy.wire.values import Object
 from holdgate.schemas.calls import WireFormat
 
-DIALECTS: dict[WireFormat, Dialect] = {"anthropic": messages, "chat": chat, "responses": responses}
+DIALECTS: dict[WireFormat, Dialect] = {
+    name: each.rewriting.dialect for name, each in ADAPTERS.items() if each.rewriting
+}
 
 
 def document_of(wire_format: WireFormat, body: bytes, streamed: bool) -> Object:
@@ -38,7 +40,7 @@ def follow_up(
         hidden=_json(hidden),
         usage=_json(total(chain.earlier().usage, turn.usage)),
         thinking=chain.thinking if chain.told else _json(turn.thinking),
-        must_think=values.child(request, "thinking").get("type") == "enabled",
+        must_think=dialect.must_think(request),
     )
 
 

@@ -7,16 +7,18 @@ refers to such a response.
 
 from contextlib import suppress
 
-from holdgate.proxy.followup import responses
-from holdgate.proxy.followup.dialect import CannotFollowError, entries, plain_object
 from holdgate.proxy.followup.next_request import document_of
 from holdgate.proxy.governed.turn import Decided, Turn
 from holdgate.proxy.http.problems import unreadable
 from holdgate.proxy.http.request import ModelRequest
 from holdgate.proxy.reading import ResponseReader
 from holdgate.proxy.upstream.client import Rewritten
-from holdgate.proxy.wire import Unreadable, items, values
-from holdgate.proxy.wire.masking import NOTICE, NOTICE_ID
+from holdgate.proxy.wire import Unreadable, values
+from holdgate.proxy.wire.dialect import CannotFollowError, entries, plain_object
+from holdgate.proxy.wire.masking import NOTICE
+from holdgate.proxy.wire.responses import followup as responses
+from holdgate.proxy.wire.responses import items
+from holdgate.proxy.wire.responses.redaction import NOTICE_ID
 from holdgate.proxy.wire.values import Object
 from holdgate.schemas.custody import Alias, RemovedCall
 from holdgate.schemas.durations import DAY_MS
@@ -28,8 +30,6 @@ KEPT_MS = 30 * DAY_MS
 MOST_ALIAS_CHARACTERS = 4096
 REMOVED = "This call was removed by policy, and was not run."
 
-_RETRIEVAL = "/v1/responses/"
-
 
 class StoredResponses:
     def __init__(self, store: HeldStore, reader: ResponseReader, max_body: int) -> None:
@@ -40,9 +40,10 @@ class StoredResponses:
     async def redirect_retrieval(self, turn: Turn) -> None:
         """A retrieval gets the response that the agent's stream ended with, which is inspected as usual."""
         await self._store.sync()
-        alias = self._store.recall(turn.caller.agent.org, turn.exchange.path.removeprefix(_RETRIEVAL))
+        start, _, id = turn.exchange.path.rpartition("/")
+        alias = self._store.recall(turn.caller.agent.org, id)
         if alias and alias.target.replace("_", "").replace("-", "").isalnum():
-            turn.exchange.path = _RETRIEVAL + alias.target
+            turn.exchange.path = f"{start}/{alias.target}"
 
     async def mended(self, turn: Turn, body: bytes) -> bytes:
         """The very same object, unless the request refers to something that the provider has in another form."""

@@ -18,22 +18,20 @@ from holdgate.proxy.holds.waiting import HeldResponse, HeldResponses
 from holdgate.proxy.http.request import ModelRequest
 from holdgate.proxy.reading import ResponseReader
 from holdgate.proxy.upstream.answer import Buffered
-from holdgate.proxy.upstream.client import Upstream
+from holdgate.proxy.wire.adapters import ADAPTERS
 from holdgate.schemas.commands import Capabilities, Reply
 from holdgate.schemas.findings import Findings
 from holdgate.streams.commands.gatekeeper import Question
 from holdgate.streams.services import Services
 
 CAPABILITIES = Capabilities()
+_WITHOUT_REDACTION = Capabilities(redaction="refuse")
 
 
 class GovernedFlow:
-    def __init__(
-        self, config: ProxyConfig, services: Services, upstream: Upstream, reader: ResponseReader
-    ) -> None:
+    def __init__(self, config: ProxyConfig, services: Services, reader: ResponseReader) -> None:
         self._config = config
         self._services = services
-        self._upstream = upstream
         self._reader = reader
         self.backgrounds = Backgrounds(services, reader)
         self._resends = Resends(config.rejoin_window_ms)
@@ -55,7 +53,7 @@ class GovernedFlow:
     async def _begin(self, turn: Turn, follow_ups: FollowUps) -> Decided | HeldResponse:
         """Returns before any wait, so that a hold keeps no body outside --hold-memory."""
         key_id, limit = turn.caller.agent.key_id, self._config.max_body
-        if retrieval := turn.exchange.method == "GET":
+        if turn.exchange.method == "GET" and turn.wire_format == "responses":
             await self._stored.redirect_retrieval(turn)
         request = ModelRequest(turn.exchange, await turn.exchange.body(limit), limit)
         patience_s(turn.exchange)  # a bad value is refused before the model is paid for
@@ -68,7 +66,7 @@ class GovernedFlow:
             return joined
         if refusal := await self._resends.refusal_of(key_id, request):
             return Decided(refusal, None)
-        chain = Chain(request.body) if turn.tells_model and not retrieval else None
+        chain = Chain(request.body) if turn.tells_model else None
         return await self._decide(turn, request, await self._ask_model(turn, request.body), chain)
 
     async def _follow_up(self, turn: Turn, decided: Decided, follow_ups: FollowUps) -> Decided | HeldResponse:
@@ -97,15 +95,15 @@ class GovernedFlow:
 
     async def _fetch(self, turn: Turn, body: bytes) -> Buffered:
         if turn.writer.live:
-            return await fetch_live(self._upstream, turn, body, self._config.max_body)
-        return await self._upstream.fetch(turn.exchange, turn.caller, turn.route, body)
+            return await fetch_live(turn, body, self._config.max_body)
+        return await turn.upstream.fetch(turn.exchange, turn.caller, turn.route, body)
 
     async def _decide(
         self, turn: Turn, request: ModelRequest, response: Buffered, chain: Chain | None
     ) -> Decided | HeldResponse:
         agent = turn.caller.agent
         found, background = await self.backgrounds.with_calls(
-            turn.exchange, turn.inquiry, turn.wire_format, request, response
+            turn.exchange, turn.inquiry, turn.route, request, response
         )
         followup = chain.pack() if chain and (found.calls or chain.told) else b""
         if not found.calls:
@@ -113,13 +111,17 @@ class GovernedFlow:
         context = None
         if turn.inquiry.policy.context:
             headers, limit = turn.exchange.headers, self._config.max_body
-            context = await conversation_of(headers, request, response, found.streamed, limit)
+            context = await conversation_of(
+                headers, turn.wire_format, request, response, found.streamed, limit
+            )
+            context = context._replace(model=turn.route.model or context.model)
         room = self.holds.has_room_for(agent.org)
-        draft = Draft(self._services, agent, request, response, found.streamed, turn.writer.live, followup)
+        continuable = turn.writer.live and ADAPTERS[turn.wire_format].continuable
+        draft = Draft(self._services, agent, request, response, found.streamed, continuable, followup)
         reply = await turn.inquiry.ask(
             Question(
                 Findings(found.calls, background=background),
-                CAPABILITIES,
+                CAPABILITIES if turn.can_rewrite else _WITHOUT_REDACTION,
                 room_to_hold=room,
                 watched=True,
                 context=context,

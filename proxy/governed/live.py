@@ -5,19 +5,18 @@ from time import monotonic
 from holdgate.proxy.governed.turn import Turn
 from holdgate.proxy.http.exchange import HangUpWatch
 from holdgate.proxy.upstream.answer import Answer, Buffered, content_encoding
-from holdgate.proxy.upstream.client import Upstream
 from holdgate.proxy.wire.live import LiveScanner
 
 QUIET_S = 45
 """How long a provider may go on sending withheld events before the agent gets a keepalive for them."""
 
 
-async def fetch_live(upstream: Upstream, turn: Turn, body: bytes, limit: int) -> Buffered:
+async def fetch_live(turn: Turn, body: bytes, limit: int) -> Buffered:
     """The whole response, as `Upstream.fetch` gives it. `turn.writer.forwarded` says how much the agent has."""
     exchange = turn.exchange
     with (
         HangUpWatch(exchange),
-        await upstream.open(exchange, turn.caller, turn.route, body, inspected=True) as answer,
+        await turn.upstream.open(exchange, turn.caller, turn.route, body, inspected=True) as answer,
     ):
         return await answer.whole(limit, _Forwarder(turn, answer).take if _may_flow(answer) else None)
 

@@ -9,6 +9,8 @@ from holdgate.proxy.http.credentials import AgentCredentials
 from holdgate.proxy.http.exchange import Exchange
 from holdgate.proxy.http.routes import Route
 from holdgate.proxy.upstream.answer import Buffered
+from holdgate.proxy.upstream.client import Upstream
+from holdgate.proxy.wire.adapters import ADAPTERS
 from holdgate.schemas.calls import WireFormat
 from holdgate.schemas.commands import Reply
 from holdgate.streams.commands.gatekeeper import Inquiry
@@ -20,13 +22,18 @@ class Turn(NamedTuple):
     exchange: Exchange
     caller: AgentCredentials
     route: Route
+    upstream: Upstream
     wire_format: WireFormat
     inquiry: Inquiry
     writer: AgentWriter
 
     @property
     def tells_model(self) -> bool:
-        return self.inquiry.policy.on_refusal == "tell-model"
+        return self.inquiry.policy.on_refusal == "tell-model" and self.route.creates and self.can_rewrite
+
+    @property
+    def can_rewrite(self) -> bool:
+        return ADAPTERS[self.wire_format].rewriting is not None
 
 
 AskModel = Callable[[Turn, bytes], Awaitable[Buffered]]

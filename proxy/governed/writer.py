@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 
 from holdgate.proxy.config import ProxyConfig
-from holdgate.proxy.holds import keepalive
-from holdgate.proxy.http.errors import error_event
 from holdgate.proxy.http.exchange import Exchange, Headers
+from holdgate.proxy.http.problems import unreadable
 from holdgate.proxy.upstream.answer import Buffered
-from holdgate.proxy.wire import decode_body
+from holdgate.proxy.wire import Unreadable, decode_body, frames
+from holdgate.proxy.wire.adapters import ADAPTERS
+from holdgate.proxy.wire.keepalive import Keepalives
 from holdgate.proxy.wire.live import safe_prefix
 from holdgate.schemas.calls import WireFormat
 from holdgate.schemas.problems import Problem
@@ -44,7 +44,7 @@ class AgentWriter:
         self._wire_format = wire_format
         self._transform: Transform | None = None
         self._unstream: Transform | None = None
-        self._keepalives: keepalive.Keepalives | None = None
+        self._keepalives: Keepalives | None = None
         self._patient = not config.hold_keepalive
 
     @property
@@ -83,7 +83,7 @@ class AgentWriter:
     async def start(self, headers: Headers) -> None:
         """Sends a stream's 200, unless it has gone out."""
         if not self._exchange.started:
-            self._exchange.late_refusal = partial(error_event, self._wire_format)
+            self._exchange.late_refusal = self._error_event
             await self._exchange.start(200, [header for header in headers if header[0] != b"content-length"])
 
     async def catch_up(self, response: Buffered, hold_id: str) -> None:
@@ -104,7 +104,10 @@ class AgentWriter:
     async def write(self, events: bytes, more: bool = True) -> None:
         """Sends whole events that are already as the agent should see them."""
         if self.live:
-            events = (self._keepalives or self._live_keepalives()).passing(events)
+            try:
+                events = (self._keepalives or self._live_keepalives()).passing(events)
+            except Unreadable as error:
+                raise unreadable(str(error)) from None
         if events or not more:
             await self._exchange.write(events, more)
 
@@ -113,10 +116,12 @@ class AgentWriter:
         if self._patient and not self.started:
             self._patient = False  # a hold that ends within one interval can still have its own status
             return
-        await self.start([*keepalive.HEADERS, (b"x-holdgate-id", hold_id.encode())])
-        await self._exchange.write(
-            self._live_keepalives().next() if self.live else keepalive.ping(self._wire_format)
+        adapter = ADAPTERS[self._wire_format]
+        kind = frames.CONTENT_TYPE if adapter.binary else b"text/event-stream"
+        await self.start(
+            [(b"content-type", kind), (b"cache-control", b"no-cache"), (b"x-holdgate-id", hold_id.encode())]
         )
+        await self._exchange.write(self._live_keepalives().next() if self.live else adapter.ping)
 
     async def finish(self, response: Buffered, id: str = "") -> None:
         """Sends whatever of the current response the agent lacks, and ends the answer. `id` is its verdict's."""
@@ -138,9 +143,13 @@ class AgentWriter:
         """With the problem's status, or after the 200 with the error event that stops each client."""
         await self._exchange.refuse(problem)
 
-    def _live_keepalives(self) -> keepalive.Keepalives:
+    def _error_event(self, problem: Problem) -> bytes:
+        return ADAPTERS[self._wire_format].error_event(problem, self._exchange.header(b"user-agent") or b"")
+
+    def _live_keepalives(self) -> Keepalives:
         if self._keepalives is None:
             # Claude Code counts only deltas, and leaves an empty block out of its history. An SDK would keep it.
             may_fill = (self._exchange.header(b"user-agent") or b"").startswith(b"claude-cli/")
-            self._keepalives = keepalive.Keepalives(self._wire_format, may_fill)
+            adapter = ADAPTERS[self._wire_format]
+            self._keepalives = adapter.keepalives(adapter.ping, may_fill)
         return self._keepalives

@@ -20,9 +20,9 @@ class Draft:
     """A response that is about to be decided. Nothing is done with it unless it is to be held."""
 
     __slots__ = (
+        "_continuable",
         "_entry",
         "_followup",
-        "_live",
         "_services",
         "agent",
         "custody",
@@ -38,7 +38,7 @@ class Draft:
         request: ModelRequest,
         response: Buffered,
         streamed: bool,
-        live: bool,
+        continuable: bool,
         followup: bytes,
     ) -> None:
         self.agent = agent
@@ -47,7 +47,7 @@ class Draft:
         self.streamed = streamed
         self.custody: Custody | None = None
         self._services = services
-        self._live = live
+        self._continuable = continuable
         self._followup = followup
         self._entry: HeldEntry | None = None
 
@@ -67,7 +67,7 @@ class Draft:
         # Of one that cannot fit, only as much is sealed as shows under which key its calls are.
         fitting = contents if store.fits(contents.size()) else contents.emptied()
         sealed = await store.seal(agent.org, id, fitting)
-        stem, turns = await self.request.stem() if self._live and self.streamed else (b"", 0)
+        stem, turns = await self.request.stem() if self._continuable and self.streamed else (b"", 0)
         self._entry = entry = HeldEntry(
             id=id,
             org=agent.org,

@@ -1,10 +1,10 @@
 """A held Messages stream as one JSON message. Claude Code asks for that after a stream breaks."""
 
-from holdgate.proxy.followup.dialect import CannotFollowError, plain_events
-from holdgate.proxy.followup.messages import assemble
 from holdgate.proxy.http.exchange import Exchange
 from holdgate.proxy.http.problems import unreadable
 from holdgate.proxy.wire import Unreadable, WireLimits, find_calls, values
+from holdgate.proxy.wire.anthropic.followup import assemble
+from holdgate.proxy.wire.dialect import CannotFollowError, plain_events
 from holdgate.schemas.calls import Call
 
 

@@ -16,6 +16,9 @@ from holdgate.streams.projections.control import Control
 _KEY_HEADERS = (b"x-api-key", b"authorization", b"api-key", b"x-goog-api-key")
 """Where clients put their API key, be it Holdgate's or the provider's."""
 
+_AWS_SIGNATURE = re.compile(rb"AWS4-[\w-]+ +Credential=([^/, ]*)")
+"""An AWS client sends only its access key's id and its session token. Either may be the Holdgate key."""
+
 _PREFIX = PREFIX.encode()
 # Every provider and gateway has its own names for a credential, so they are known by their words.
 _CREDENTIAL_NAME = re.compile(
@@ -32,7 +35,7 @@ class AgentCredentials(NamedTuple):
     key: AccessKey
     secret: bytes
     own_credential: bool
-    """The agent brought a provider credential, and the server's key stays out of it."""
+    """The agent brought a provider credential, so no stored one is sent. A signature is none: it is for the proxy."""
 
 
 def is_credential(name: bytes, value: bytes) -> bool:
@@ -58,14 +61,20 @@ def without_credentials(query: str) -> str:
 
 def identify(exchange: Exchange, control: Control) -> AgentCredentials:
     beside = None
-    credentials = []
+    credentials, signed = [], []
     for name, value in exchange.headers:
         if name == b"x-holdgate-key":
             beside = value
+        elif name == b"x-amz-security-token":
+            signed.append(value)
+        elif value.startswith(b"AWS4-") and (signature := _AWS_SIGNATURE.match(value)):
+            signed.append(signature[1])
         elif name in _KEY_HEADERS and value:
             credentials.append(value[7:].strip() if value[:7].lower() == b"bearer " else value)
-    ours = [credential for credential in credentials if credential.startswith(_PREFIX)]
-    if beside is None and not credentials:
+    ours = [credential for credential in credentials + signed if credential.startswith(_PREFIX)]
+    if beside is None and not (credentials or ours):
+        if signed:
+            raise RefusalError(401, "no Holdgate key: give it to the AWS client as its access key id")
         raise RefusalError(401, "no Holdgate key: send it as x-api-key, a bearer token or x-holdgate-key")
     secret = beside if beside is not None else (ours or credentials)[0]
     key = control.key_for(secret)

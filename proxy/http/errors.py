@@ -1,14 +1,23 @@
 """A refusal in the shapes that the providers' clients read."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from pydantic_core import to_json
 
-from holdgate.schemas.calls import WireFormat
-from holdgate.schemas.problems import Problem
+from holdgate.proxy.wire.errors import (
+    BY_POLICY,
+    amazons_name,
+    final_status,
+    googles_name,
+    is_googles_node_sdk,
+    told,
+)
+from holdgate.schemas.problems import MEDIA_TYPE, Problem
 
-_BY_POLICY = (403, 504)
+Manner = Literal["", "google", "amazon"]
+"""Whose clients a route has. Anthropic's are known by their headers."""
+
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -18,11 +27,32 @@ _ANTHROPIC_TYPES = {
 }
 
 
-def refusal_body(problem: Problem, request_headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+def refusal(
+    problem: Problem, request_headers: Sequence[tuple[bytes, bytes]], manner: Manner
+) -> tuple[int, dict[str, str], bytes]:
+    """Its status, headers and body."""
+    headers = {"content-type": MEDIA_TYPE, **problem.headers()}
+    headers["request-id"] = headers["x-request-id"] = problem.id  # each SDK shows one of these
+    if manner and problem.status != final_status(problem):
+        problem = problem.model_copy(update={"status": final_status(problem), "title": "Forbidden"})
+    if manner == "amazon":
+        headers |= {"x-amzn-errortype": amazons_name(problem), "x-amzn-requestid": problem.id}
+    elif is_googles_node_sdk(dict(request_headers).get(b"user-agent", b"")):  # it parses no other type
+        headers["content-type"] = "application/json"
+    return problem.status, headers, refusal_body(problem, request_headers, manner)
+
+
+def refusal_body(
+    problem: Problem, request_headers: Iterable[tuple[bytes, bytes]], manner: Manner = ""
+) -> bytes:
     """The problem, and all of it again under `error`: OpenAI's SDKs give their caller nothing outside that."""
     headers = dict(request_headers)
     fields = problem.model_dump(exclude_none=True)
-    error = fields | {"message": _message(problem)}
+    error = fields | {"message": told(problem)}
+    if manner == "google":
+        error |= {"code": problem.status, "status": googles_name(problem)}
+    elif manner == "amazon":
+        fields["message"] = error["message"]
     if b"anthropic-version" in headers:
         usual = "invalid_request_error" if problem.status < 500 else "api_error"
         error["type"] = _ANTHROPIC_TYPES.get(problem.status, usual)
@@ -32,28 +62,6 @@ def refusal_body(problem: Problem, request_headers: Iterable[tuple[bytes, bytes]
             fields["type"] = "error"
         elif client.startswith(b"claude-cli/"):
             fields["message"] = error["message"]
-            if problem.status in _BY_POLICY:  # on any other type, Claude Code tries other models
+            if problem.status in BY_POLICY:  # on any other type, Claude Code tries other models
                 error["type"] = "policy_blocked"
     return to_json(fields | {"error": error})
-
-
-def error_event(wire_format: WireFormat, problem: Problem) -> bytes:
-    """The provider's own kind of error event, for a stream whose 200 has gone out."""
-    kind = "permission_error" if problem.status in _BY_POLICY else "api_error"
-    error = problem.model_dump(include={"id", "reason", "approved_calls"}, exclude_none=True)
-    error |= {"message": _message(problem), "type": kind, "code": kind}
-    if wire_format == "chat":
-        return f"data: {json.dumps({'error': error})}\n\n".encode()
-    # Claude Code goes by the type and Codex by the code. These are the values that neither retries.
-    if wire_format == "anthropic":
-        flat, final = {}, {"type": "invalid_request_error"}
-    else:
-        flat = {"sequence_number": 0, "code": kind, "message": problem.message, "param": None}
-        final = {"code": "invalid_prompt"}
-    event = {"type": "error", **flat, "error": error if problem.is_passing() else error | final}
-    return f"event: error\ndata: {json.dumps(event)}\n\n".encode()
-
-
-def _message(problem: Problem) -> str:
-    """Most clients show this one field, so it has the operator's note too."""
-    return f"{problem.detail}: {problem.reason}" if problem.reason else problem.detail

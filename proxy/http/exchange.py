@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mutabl
 from io import BytesIO
 from typing import Any
 
-from holdgate.proxy.http.errors import refusal_body
-from holdgate.schemas.problems import MEDIA_TYPE, Problem, RefusalError
+from holdgate.proxy.http.errors import Manner, refusal
+from holdgate.schemas.problems import Problem, RefusalError
 from holdgate.streams.buffers import Allowance, OverBudgetError
 
 Message = MutableMapping[str, Any]
@@ -25,11 +25,13 @@ class AgentGoneError(Exception):
 class Exchange:
     __slots__ = (
         "_gone",
+        "_peeked",
         "_receive",
         "_send",
         "allowance",
         "headers",
         "late_refusal",
+        "manner",
         "method",
         "path",
         "query",
@@ -46,12 +48,14 @@ class Exchange:
         self.headers: Headers = scope["headers"]
         self.allowance: Allowance | None = None
         """Set once the org is known."""
+        self.manner: Manner = ""
         self.request_read = False
         self.started = False
         self.late_refusal: Callable[[Problem], bytes] | None = None
         """Set where an answer that has begun can still end in a refusal."""
         self.status = 499
         """Until there is an answer: the number by which proxies count a client that left first."""
+        self._peeked: bytes | None = None
         self._receive = receive
         self._send = send
         self._gone: asyncio.Task[None] | None = None
@@ -75,7 +79,17 @@ class Exchange:
         if self.allowance:
             self.allowance.release()
 
+    async def peek(self, limit: int) -> bytes:
+        """The whole body, which `chunk` or `body` then gives again."""
+        self._peeked = await self.body(limit)
+        return self._peeked
+
     async def chunk(self) -> bytes:
+        if (peeked := self._peeked) is not None:
+            self._peeked = None
+            if self.allowance:  # the caller draws for what it keeps
+                self.allowance.give_back(len(peeked))
+            return peeked
         message = await self._receive()
         if message["type"] == "http.disconnect":
             raise AgentGoneError
@@ -84,6 +98,9 @@ class Exchange:
 
     async def body(self, limit: int) -> bytes:
         """A declared length is drawn at once, or many uploads would each get a part and none could finish."""
+        if (peeked := self._peeked) is not None:
+            self._peeked = None
+            return peeked
         body, drawn = BytesIO(), 0
         size = int(self.header(b"content-length") or 0)
         while size <= limit:
@@ -135,15 +152,10 @@ class Exchange:
             if self.late_refusal:
                 await self.write(self.late_refusal(problem), more=False)
             return
-        headers = {"content-type": MEDIA_TYPE, **problem.headers()}
+        status, headers, body = refusal(problem, self.headers, self.manner)
         if retryable:
             headers["x-should-retry"] = "true"
-        headers["request-id"] = headers["x-request-id"] = problem.id  # each SDK shows one of these
-        await self.respond(
-            problem.status,
-            [(k.encode(), v.encode()) for k, v in headers.items()],
-            refusal_body(problem, self.headers),
-        )
+        await self.respond(status, [(k.encode(), v.encode()) for k, v in headers.items()], body)
 
 
 class HangUpWatch:

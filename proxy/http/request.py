@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class ModelRequest:
-    __slots__ = ("_declared", "_exchange", "_gist", "_limit", "body")
+    __slots__ = ("_declared", "_exchange", "_gist", "_limit", "_models", "body")
 
     def __init__(self, exchange: Exchange, body: bytes, limit: int) -> None:
         """`limit` is the most bytes that the body may inflate to."""
@@ -30,6 +30,7 @@ class ModelRequest:
         self._limit = limit
         self._gist = b""
         self._declared: Declared | None = None
+        self._models: list[str] | None = None
 
     async def fingerprint(self) -> bytes:
         """Equal only for requests to which the same response can be delivered. Codex reorders keys as it retries."""
@@ -72,15 +73,22 @@ class ModelRequest:
         """Raises Unreadable where the tools cannot be known."""
         return self._declared or await self.read_aside(self.body, self.encoding(), self._read_declared)
 
+    async def models(self) -> list[str]:
+        """Each that a provider could take the body to name."""
+        if self._models is None:
+            await self.read_parsed(lambda views, declared: None)
+        return self._models or []
+
     async def read_parsed(self, read: Callable[[Sequence[Any], Declared], T]) -> T:
-        """`read` gets each view of the JSON, or none if it is unreadable. `declared` then parses nothing again."""
+        """`read` gets each view of the JSON, or none if it is unreadable. Nothing need then be parsed again."""
 
         def parse() -> T:
             try:
                 views = values.parse_views(self._decoded_if_possible())
             except (ValueError, Unreadable):
+                self._models = []
                 return read((), Declared())
-            self._declared = Declared(views)
+            self._declared, self._models = Declared(views), _models_in(views)
             return read(views, self._declared)
 
         return await self.read_aside(self.body, self.encoding(), parse)
@@ -150,3 +158,10 @@ class ModelRequest:
 
     def decoded(self) -> bytes:
         return decode_body(self.body, self.encoding(), self._limit)
+
+
+def _models_in(views: Sequence[Any]) -> list[str]:
+    """Some servers take a key in any letter case."""
+    fields = (field for view in views if isinstance(view, dict) for field in view.items())
+    named = (values.as_text(value) for key, value in fields if key.lower() == "model")
+    return [values.well_formed(name) for name in dict.fromkeys(named) if name]

@@ -1,14 +1,16 @@
 """A provider's response, read as it arrives or whole."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from io import BytesIO
 from typing import NamedTuple, Self
+from urllib.parse import quote_from_bytes
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from holdgate.proxy.http.exchange import Exchange, Headers
 from holdgate.proxy.http.problems import unreadable
+from holdgate.proxy.wire import Unreadable, decode_body
 from holdgate.schemas.problems import RefusalError
 
 HOP_BY_HOP = frozenset(
@@ -17,6 +19,8 @@ HOP_BY_HOP = frozenset(
 )
 DESCRIBE_THE_BYTES = frozenset(b"content-encoding etag content-md5 digest content-digest repr-digest".split())
 _NOT_RETURNED = HOP_BY_HOP | {b"alt-svc"}
+_SHORTEST_SECRET = 8
+_MOST_ERROR_BYTES = 8 * 1024 * 1024
 
 
 class Buffered(NamedTuple):
@@ -41,7 +45,7 @@ def content_encoding(headers: Headers) -> str:
 class Answer:
     """Use it in a `with` block. Leaving that before the body's end drops the connection, so the provider stops."""
 
-    __slots__ = ("_exchange", "_response", "headers", "status")
+    __slots__ = ("_exchange", "_read", "_response", "headers", "status")
 
     def __init__(self, response: aiohttp.ClientResponse, exchange: Exchange) -> None:
         self.status = response.status
@@ -53,6 +57,8 @@ class Answer:
         """Those that may go on to the agent, with their names in lower case."""
         self._response = response
         self._exchange = exchange
+        self._read: bytes | None = None
+        """The body, where it has been read already and has yet to be given."""
 
     def __enter__(self) -> Self:
         return self
@@ -62,17 +68,37 @@ class Answer:
 
     def ended(self) -> bool:
         """Whether all of the body has been read."""
-        return self._response.content.at_eof()
+        return self._read is None and self._response.content.at_eof()
 
     async def chunk(self) -> bytes:
         """All that has arrived, which is empty only at the end. Raises RefusalError if the body breaks off.
 
         A caller that keeps the bytes draws for them, with `Exchange.draw`.
         """
+        if (read := self._read) is not None:
+            self._read = None
+            return read
         try:
             return await self._response.content.readany()
         except (aiohttp.ClientError, HttpProcessingError, OSError):
             raise unreadable("the provider's response was cut off before its end") from None
+
+    async def without(self, secrets: Sequence[bytes]) -> Self:
+        """For an error, in which a provider may quote the credential. A short one could be any word."""
+        if not (secrets := [each for each in secrets if len(each) >= _SHORTEST_SECRET]):
+            return self
+        with self:
+            error = await self.whole(_MOST_ERROR_BYTES)
+        try:
+            plain = decode_body(error.body, error.encoding(), _MOST_ERROR_BYTES)
+        except Unreadable as why:
+            raise unreadable(str(why)) from None
+        if (body := without_secrets(plain, secrets)) != plain:
+            error = error.with_body(body)
+        self.headers = [(name, without_secrets(value, secrets)) for name, value in error.headers]
+        self.headers.append((b"content-length", b"%d" % len(error.body)))
+        self._read = error.body
+        return self
 
     async def whole(self, limit: int, watch: Callable[[bytes], Awaitable[None]] | None = None) -> Buffered:
         """The rest of the body, drawn from the exchange's allowance, or a RefusalError: never a part.
@@ -98,6 +124,13 @@ class Answer:
             if watch:
                 await watch(chunk)
         return Buffered(self.status, headers, body.getvalue())
+
+
+def without_secrets(text: bytes, secrets: Sequence[bytes]) -> bytes:
+    for secret in secrets:
+        for spelling in {secret, secret.replace(b"/", b"\\/"), quote_from_bytes(secret, "").encode()}:
+            text = text.replace(spelling, b"[credential]")
+    return text
 
 
 def _too_large(limit: int) -> RefusalError:

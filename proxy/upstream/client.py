@@ -3,18 +3,23 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import nullcontext
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import aiohttp
 from yarl import URL
 
-from holdgate.proxy.config import Provider, ProxyConfig
 from holdgate.proxy.http.credentials import AgentCredentials, is_credential, without_credentials
 from holdgate.proxy.http.exchange import AgentGoneError, Exchange, HangUpWatch, Headers
 from holdgate.proxy.http.problems import no_answer, unreadable
 from holdgate.proxy.http.routes import Route
 from holdgate.proxy.upstream import connections
 from holdgate.proxy.upstream.answer import DESCRIBE_THE_BYTES, HOP_BY_HOP, Answer, Buffered
+from holdgate.schemas.control import UpstreamAdded, UpstreamKind
+from holdgate.schemas.problems import RefusalError
+from holdgate.streams.addresses import AddressRefusedError
+from holdgate.streams.remotes.authorizing import Authorizer
+from holdgate.streams.remotes.credentials import CredentialError
+from holdgate.streams.remotes.upstreams import path_at
 
 _NOT_FORWARDED = HOP_BY_HOP | {
     b"host",
@@ -33,7 +38,10 @@ _NOT_WHEN_INSPECTED = _NOT_FORWARDED | {
 }
 # Under the agent's idempotency key, a provider would give its first response again.
 _NOT_WHEN_REWRITTEN = _NOT_WHEN_INSPECTED | DESCRIBE_THE_BYTES | {b"idempotency-key"}
-_PROVIDER_ACCOUNT = frozenset((b"openai-organization", b"openai-project"))
+_OF_THE_ACCOUNT = frozenset(
+    b"openai-organization openai-project x-goog-user-project x-amz-date x-amz-content-sha256".split()
+)
+"""They belong with the agent's credential, or with its signature."""
 _PIECE_BYTES = 512 * 1024
 _NO_DEADLINE = nullcontext()
 
@@ -44,47 +52,16 @@ class Rewritten(bytes):
     """A request's body that the proxy wrote, uncompressed, in place of the agent's."""
 
 
-class _Side(NamedTuple):
-    """One provider."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Upstream:
+    """One provider: a named upstream, or one that a flag gives."""
 
+    kind: UpstreamKind
     base_url: str
     session: aiohttp.ClientSession
-    server_credential: Headers
-    in_base_url: str
-    """The start of an agent's path that the base URL already has."""
-
-    @classmethod
-    def of(cls, provider: Provider, header: bytes, scheme: str, in_base_url: str) -> "_Side":
-        credential = [(header, f"{scheme}{provider.key}".encode())] if provider.key else []
-        base_url = str(URL(provider.base_url)).rstrip("/")
-        return cls(base_url, connections.provider_session(base_url), credential, in_base_url)
-
-    def url(self, exchange: Exchange, caller: AgentCredentials) -> URL:
-        target = exchange.path.removeprefix(self.in_base_url)
-        query = exchange.query
-        if query and not caller.own_credential:
-            query = without_credentials(query)
-        if query:
-            target += f"?{_as_text(query.encode('latin-1'))}"
-        return URL(self.base_url + target, encoded=True)
-
-    def headers(self, exchange: Exchange, caller: AgentCredentials, dropped: frozenset[bytes]) -> Headers:
-        secret, own = caller.secret, caller.own_credential
-        kept = [
-            (name, value)
-            for name, value in exchange.headers
-            if name not in dropped
-            and secret not in value
-            and (own or not (name in _PROVIDER_ACCOUNT or is_credential(name, value)))
-        ]
-        return kept if own else kept + self.server_credential
-
-
-class Upstream:
-    def __init__(self, config: ProxyConfig) -> None:
-        self._max_body = config.max_body
-        self._anthropic = _Side.of(config.anthropic, b"x-api-key", "", "")
-        self._openai = _Side.of(config.openai, b"authorization", "Bearer ", "/v1")
+    authorizer: Authorizer
+    max_body: int
+    added: UpstreamAdded | None = None
 
     async def open(
         self, exchange: Exchange, caller: AgentCredentials, route: Route, body: RequestBody, inspected: bool
@@ -94,11 +71,15 @@ class Upstream:
         An `inspected` answer is asked for whole and uncompressed, and is never a redirect. Its request may have
         another body than the agent's. Call this and read the answer inside a HangUpWatch.
         """
-        side = self._anthropic if route.anthropic else self._openai
-        dropped = _NOT_WHEN_INSPECTED if inspected else _NOT_FORWARDED
-        headers = side.headers(exchange, caller, _NOT_WHEN_REWRITTEN if type(body) is Rewritten else dropped)
+        url, dropped = (
+            self._url(exchange, caller, route),
+            _NOT_WHEN_INSPECTED if inspected else _NOT_FORWARDED,
+        )
+        headers = _kept(exchange, caller, _NOT_WHEN_REWRITTEN if type(body) is Rewritten else dropped)
         if inspected:
             headers.append((b"accept-encoding", b"identity"))
+        if not caller.own_credential:
+            headers += await self._credential(exchange.method, url, headers, body)
         large = False
         if inspected and isinstance(body, bytes) and (large := len(body) > _PIECE_BYTES):
             headers.append((b"content-length", b"%d" % len(body)))
@@ -106,13 +87,15 @@ class Upstream:
         try:
             # aiohttp's wait for the answer starts only once the provider has taken the whole request.
             async with asyncio.timeout(connections.SILENCE_S) if large else _NO_DEADLINE:
-                response = await side.session.request(
+                response = await self.session.request(
                     exchange.method,
-                    side.url(exchange, caller),
+                    url,
                     headers=[(name.decode(), _as_text(value)) for name, value in headers],
                     data=body or None,
                     allow_redirects=False,
                 )
+        except AddressRefusedError as error:
+            raise no_answer(str(error)) from None
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error.__cause__, AgentGoneError):  # in the middle of its upload
                 raise AgentGoneError from None
@@ -123,18 +106,47 @@ class Upstream:
         if inspected and 300 <= status < 400:
             response.close()
             raise unreadable(f"the provider answered with a redirect ({status}), which cannot be inspected")
-        return Answer(response, exchange)
+        answer = Answer(response, exchange)
+        return await answer.without(self.authorizer.secrets()) if self.added and status >= 300 else answer
 
     async def fetch(
         self, exchange: Exchange, caller: AgentCredentials, route: Route, body: bytes
     ) -> Buffered:
         """The whole response, or a refusal: never a part of one."""
         with HangUpWatch(exchange), await self.open(exchange, caller, route, body, inspected=True) as answer:
-            return await answer.whole(self._max_body)
+            return await answer.whole(self.max_body)
 
-    async def close(self) -> None:
-        await self._anthropic.session.close()
-        await self._openai.session.close()
+    def _url(self, exchange: Exchange, caller: AgentCredentials, route: Route) -> URL:
+        target, query = path_at(self.kind, route.path_of(exchange)), exchange.query
+        if query and not caller.own_credential:
+            query = without_credentials(query)
+        if query:
+            target += f"?{_as_text(query.encode('latin-1'))}"
+        return URL(self.base_url + target, encoded=True)
+
+    async def _credential(self, method: str, url: URL, headers: Headers, body: RequestBody) -> Headers:
+        """A body that is to be signed must have been read whole."""
+        try:
+            return await self.authorizer.headers(
+                method, url, headers, body if isinstance(body, bytes) else b""
+            )
+        except CredentialError as error:
+            raise unusable(self.added.name if self.added else self.kind, error) from None
+
+
+def unusable(name: str, error: Exception) -> RefusalError:
+    return RefusalError(502, f"the upstream {name} cannot be used: {error}", "unavailable")
+
+
+def _kept(exchange: Exchange, caller: AgentCredentials, dropped: frozenset[bytes]) -> Headers:
+    secret, own = caller.secret, caller.own_credential
+    return [
+        (name, value)
+        for name, value in exchange.headers
+        if name not in dropped
+        and secret not in value
+        and (own or not (name in _OF_THE_ACCOUNT or is_credential(name, value)))
+    ]
 
 
 def _as_text(value: bytes) -> str:

@@ -1,18 +1,22 @@
-"""The HTTP client for one provider. Tenants share its connections, so none is reused while in any doubt."""
+"""The HTTP clients for providers. Tenants share connections, so none is reused while in any doubt."""
 
 import asyncio
 import errno
 import ssl
+from functools import cached_property
 from typing import Any, Self
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from holdgate.proxy.http.problems import no_answer
+from holdgate.schemas.control import Remote
 from holdgate.schemas.problems import RefusalError
-from holdgate.streams.outbound import client_session, forward_proxy_fault
+from holdgate.streams.addresses import AddressGuard
+from holdgate.streams.outbound import GuardedResolver, client_session, forward_proxy_fault
 
 CONNECT_S = 10
 SILENCE_S = 900
@@ -74,12 +78,48 @@ def _ignore_outcome(closed: asyncio.Future[None]) -> None:
         closed.exception()
 
 
-def provider_session(base_url: str) -> aiohttp.ClientSession:
-    """It adds no header of its own, and decodes no body."""
-    tls = ssl.create_default_context() if base_url.startswith("https:") else True
+class Sessions:
+    """They add no header of their own, and decode no body."""
+
+    def __init__(self, guard: AddressGuard) -> None:
+        self._guard = guard
+        self._sessions: dict[tuple[str, str], aiohttp.ClientSession] = {}
+        self._resolvers: list[GuardedResolver] = []
+
+    def for_platform(self, url: str) -> aiohttp.ClientSession:
+        """For an address that the platform chose, which is reached through any forward proxy."""
+        key = ("", str(URL(url).origin()))
+        if key not in self._sessions:
+            self._sessions[key] = _session(url, self._tls if url.lower().startswith("https:") else True, None)
+        return self._sessions[key]
+
+    def for_remote(self, remote: Remote) -> aiohttp.ClientSession:
+        """Raises AddressRefusedError. An org looks up its names in a thread of its own, which no other waits for."""
+        if not remote.guarded:
+            return self.for_platform(remote.url)
+        self._guard.checked_url(remote.url)  # a number never meets the resolver
+        if (key := (remote.org, "")) not in self._sessions:
+            self._resolvers.append(GuardedResolver(self._guard))
+            self._sessions[key] = _session(None, self._tls, self._resolvers[-1])
+        return self._sessions[key]
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+        for resolver in self._resolvers:
+            await resolver.close()
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+
+def _session(
+    url: str | None, tls: ssl.SSLContext | bool, resolver: GuardedResolver | None
+) -> aiohttp.ClientSession:
     return client_session(
-        base_url,
-        connector=_Connector(limit=0, keepalive_timeout=IDLE_S, ssl=tls),
+        url,
+        connector=_Connector(limit=0, keepalive_timeout=IDLE_S, ssl=tls, resolver=resolver),
         response_class=_Response,
         timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_S, sock_read=SILENCE_S),
         auto_decompress=False,

@@ -72,6 +72,8 @@ async def relay(
     enforced: bool,
     copy: ShadowCopy | None,
 ) -> None:
+    if upstream.authorizer.signs_body:
+        await exchange.peek(upstream.max_body)
     first = await exchange.chunk()
     if not copy:  # in shadow nothing is refused
         exchange.draw(len(first))

@@ -48,12 +48,14 @@ class Collector:
         # A call has one namespace, so copies that disagree about it are judged as separate calls.
         self.drafts: dict[tuple[CallPath, str], Draft] = {}
         self._size = 0
+        self.prefix: CallPath = ()
+        """Starts each place, where one body holds several responses."""
         self.saw_unnamed = False
         """A stream has arguments that belong to no call that it names."""
 
     def add(self, place: CallPath, name: str, arguments: str, site: CallSite) -> None:
         """Add the most plausible reading of a call first."""
-        key = (place, site.namespace)
+        key = (self.prefix + place, site.namespace)
         draft = self.drafts.get(key)
         if draft is None:
             if len(self.drafts) >= self._limits.max_calls:

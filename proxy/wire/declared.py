@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from holdgate.proxy.wire import responses, values
+from holdgate.proxy.wire import values
+from holdgate.proxy.wire.adapters import ADAPTERS
 from holdgate.proxy.wire.limits import Unreadable
+from holdgate.proxy.wire.lookup import one_or_more
 from holdgate.proxy.wire.sse import Stream
 from holdgate.proxy.wire.values import Object
 
@@ -54,47 +56,43 @@ def declared_in_response(body: bytes) -> Declared:
     try:
         return Declared(values.parse_views(body))
     except ValueError:
-        copies = (payload.get("response") for _, payload in Stream(body, responses.doubt).events)
+        copies = (payload.get("response") for _, payload in Stream(body, ADAPTERS["responses"].doubt).events)
         return Declared(copy for copy in copies if isinstance(copy, dict) and copy.get("tools"))
 
 
 def _in_request(request: Any) -> Iterator[Tool]:
     if not isinstance(request, dict):
         return
-    entries = _objects(request, "tools") + _objects(request, "functions")
-    for item in _objects(request, "input") + _objects(request, "messages"):
+    entries = one_or_more(request, "tools") + one_or_more(request, "functions")
+    for item in one_or_more(request, "input") + one_or_more(request, "messages"):
         if "tools" in item and item.get("type") != "mcp_list_tools":  # the provider runs those
-            entries += _objects(item, "tools")
+            entries += one_or_more(item, "tools")
         if isinstance(item.get("content"), str):  # as in most turns of a long conversation
             continue
-        for block in _objects(item, "content"):
+        for block in one_or_more(item, "content"):
             if block.get("type") == "tool_addition":
-                entries += [each for tool in _objects(block, "tool") for each in _objects(tool, "definition")]
+                entries += [
+                    each for tool in one_or_more(block, "tool") for each in one_or_more(tool, "definition")
+                ]
     for entry in entries:
         yield from _in_entry(entry, "")
+    for adapter in ADAPTERS.values():
+        yield from (Tool("", values.well_formed(name)) for name in adapter.tool_names(request) if name)
 
 
 def _in_entry(entry: Object, namespace: str) -> Iterator[Tool]:
     kind = _text(entry, "type")
     if kind == "namespace":
-        for member in _objects(entry, "tools"):
+        for member in one_or_more(entry, "tools"):
             yield from _in_entry(member, _text(entry, "name"))
         return
-    holders = [entry, *(holder for field in _HOLDERS for holder in _objects(entry, field))]
+    holders = [entry, *(holder for field in _HOLDERS for holder in one_or_more(entry, field))]
     if names := [name for holder in holders if (name := _text(holder, "name"))]:
         yield from (Tool(namespace, name) for name in names)
     elif kind == "mcp" or "_toolset" in kind:
         yield Tool(_text(entry, "server_label") or kind.partition("_toolset")[0], ANY_NAME)
     elif kind not in ("", *_HOLDERS):  # a built-in tool, whose calls are named after its type
         yield Tool(namespace, kind.removesuffix("_use_preview"))
-
-
-def _objects(holder: Object, field: str) -> list[Object]:
-    """The field's object, or those in its list."""
-    value = holder.get(field)
-    if isinstance(value, list):
-        return [each for each in value if isinstance(each, dict)]
-    return [value] if isinstance(value, dict) else []
 
 
 def _text(holder: Object, field: str) -> str:

@@ -3,11 +3,16 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from holdgate.proxy.wire import anthropic, chat, items, responses, values
+from holdgate.proxy.wire import values
+from holdgate.proxy.wire.adapters import ADAPTERS, READERS
+from holdgate.proxy.wire.anthropic import reading as anthropic
+from holdgate.proxy.wire.chat import reading as chat
 from holdgate.proxy.wire.collector import WRAPPERS, Collector
 from holdgate.proxy.wire.limits import NO_LIMITS, Unreadable
+from holdgate.proxy.wire.responses import items
+from holdgate.proxy.wire.responses import reading as responses
 from holdgate.proxy.wire.values import Object
-from holdgate.schemas.calls import Call
+from holdgate.schemas.calls import Call, WireFormat
 
 _CHAT_FIELDS = frozenset({"function_call", "executed_tools"})
 
@@ -18,13 +23,22 @@ class Earlier(NamedTuple):
     """Some item is only an id, and the provider has the rest."""
 
 
-def earlier_in(views: Iterable[Any], names_only: bool) -> Earlier:
+def earlier_in(views: Iterable[Any], names_only: bool, wire_format: WireFormat = "chat") -> Earlier:
     """With `names_only`, one call may stand for all of its tool's. Raises Unreadable."""
     calls, refers_to_stored = [], False
     for request in views:
         if not isinstance(request, dict):
             raise Unreadable("the request is not an object")
         values.check_keys(request)
+        own = ADAPTERS[wire_format]
+        refers_to_stored |= any(map(request.get, own.cache_fields))
+        if (history := own.history(request)) is not None:
+            found = Collector(NO_LIMITS)
+            for reader in READERS[wire_format]:
+                if reader is own or reader.recognises(history):
+                    reader.read_document(history, found)
+            calls += found.calls()
+            continue
         blocks, entries, others = _in_messages(request.get("messages"))
         given = _objects(request.get("input"))
         refers_to_stored |= any(map(_is_reference, given))

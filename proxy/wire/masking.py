@@ -10,7 +10,6 @@ from holdgate.schemas.calls import is_blank
 
 MASK = "[REDACTED]"
 NOTICE = "[A tool call was removed by policy.]"
-NOTICE_ID = "msg_holdgate_"
 
 
 def check_maskable(draft: Draft) -> None:
@@ -60,11 +59,11 @@ def is_result(entry: Any) -> bool:
     return isinstance(entry, dict) and values.string(entry, "type").endswith(("_tool_result", "_output"))
 
 
-def notice_item(position: int) -> Object:
+def results_of(entries: list[Any], calls: set[Any], id_field: str, result_field: str) -> set[int]:
+    """A provider refuses a result without its call."""
+    ids = {values.identifier(entries[position], id_field) for position in calls} - {""}
     return {
-        "type": "message",
-        "id": f"{NOTICE_ID}{position}",
-        "role": "assistant",
-        "status": "completed",
-        "content": [{"type": "output_text", "text": NOTICE, "annotations": []}],
+        at
+        for at, each in enumerate(entries)
+        if is_result(each) and values.identifier(each, result_field) in ids
     }

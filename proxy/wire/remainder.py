@@ -1,4 +1,4 @@
-"""What is left of a stream for a client that already has its start from an earlier connection."""
+"""What is left of a stream for a client that has its start from an earlier connection, in a `continuable` format."""
 
 from itertools import accumulate
 from typing import Any

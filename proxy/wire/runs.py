@@ -9,9 +9,10 @@ import re
 import jiter
 
 from holdgate.proxy.wire import values
+from holdgate.proxy.wire.limits import Unreadable
 from holdgate.proxy.wire.values import Object
 
-_SIGN = re.compile(rb'_(?:calls": ?\[|json":|call_(?:arguments|input)\.delta")')
+_SIGN = re.compile(rb'_(?:calls": ?\[|json":|call_(?:arguments|input)\.delta"|delta"(?<="arguments_delta"))')
 _KEY = rb'"(?:arguments|partial_json|delta)": ?"'
 _TEXT = rb'(?:[^"\\\n]++|\\.)++'
 # Counters and padding. They may differ only at the top level: straight after the type, or at the very end.
@@ -27,6 +28,7 @@ _FRAGMENT = re.compile(_KEY + rb"(" + _TEXT + rb')"')
 _ANY_KEY = re.compile(_KEY)
 
 _ANTHROPIC_KEYS = {"type", "index", "delta"}
+_STEP_KEYS = {"event_type", "index", "delta"}
 _RESPONSES_KEYS = {"type", "output_index", "item_id", "delta", "sequence_number", "obfuscation"}
 _RESPONSES_TYPES = tuple(
     f"response.{family}.delta"
@@ -61,7 +63,7 @@ def _fused(run: re.Match[bytes], first_end: int) -> bytes:
         if len(_ANY_KEY.findall(first)) != 1 or not _only_adds(run["name"], first):
             return b""
         joined = "".join(jiter.from_json(b'["%s"]' % b'","'.join(fragments)))
-    except ValueError:
+    except (ValueError, Unreadable):
         return b""
     return b"%s%s%s%s}\n\n" % (run["opening"], run["head"], jiter.to_json(joined)[1:-1], run["tail"])
 
@@ -69,9 +71,13 @@ def _fused(run: re.Match[bytes], first_end: int) -> bytes:
 def _only_adds(name: bytes | None, data: bytes) -> bool:
     payload: Object = values.parse_plain(data)
     kind = payload.get("type")
-    if name and name.decode() != kind:
+    if name and name.decode() != (kind or payload.get("event_type")):
         return False
-    if kind in _RESPONSES_TYPES:
+    if "event_type" in payload:
+        holder, key = values.child(payload, "delta"), "arguments"
+        regular = payload.keys() <= _STEP_KEYS and payload["event_type"] == "step.delta"
+        regular &= holder.keys() == {"type", key} and holder.get("type") == "arguments_delta"
+    elif kind in _RESPONSES_TYPES:
         holder, key, regular = payload, "delta", payload.keys() <= _RESPONSES_KEYS
     elif kind == "content_block_delta":
         holder, key, regular = payload.get("delta", {}), "partial_json", payload.keys() <= _ANTHROPIC_KEYS

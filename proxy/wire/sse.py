@@ -1,9 +1,9 @@
 """Server-sent events: the ones that can bear on a call, and the subsets that clients might see."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import jiter
@@ -15,6 +15,7 @@ from holdgate.proxy.wire.values import Object
 
 MAX_EVENTS = 500_000
 MAX_DOUBTS = 3
+_OPENINGS = 1000
 
 Event = tuple[str, Object]
 """The `event:` name and the payload."""
@@ -22,8 +23,11 @@ Event = tuple[str, Object]
 Doubt = Callable[[str, Object], str]
 """Gives the reason why some clients of a format skip an event, or nothing."""
 
+JSON_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+
 _BOM = b"\xef\xbb\xbf"
 _FIRST_FIELD = re.compile(rb"^(?:data|event):", re.MULTILINE)
+_BLOCK = re.compile(rb"^(?:data|event):.*+(?:\n.++)*+", re.MULTILINE)
 _NOT_A_COMMENT = re.compile(rb"^[^:\n]", re.MULTILINE)
 _HEARTBEAT = re.compile(rb"\[?(?:keep[-_ ]?alive|heartbeat|ping|pong)\]?", re.IGNORECASE)
 _FIRST_KEY_WINS = "a repeated key"
@@ -43,8 +47,17 @@ _NOT_AN_OBJECT = re.compile(rb"\n(?<=[^}\n]\n)\n")
 class Stream:
     """Parses `body` at once. `found` says whether it is an event stream at all."""
 
-    def __init__(self, body: bytes, doubt: Doubt) -> None:
+    def __init__(
+        self,
+        body: bytes,
+        doubt: Doubt,
+        signs: Sequence[re.Pattern[bytes]] = (),
+        ends: Callable[[Object], bool] | None = None,
+    ) -> None:
+        """`signs` mark further events to parse. `ends` knows the event at which some clients stop."""
         self._doubt = doubt
+        self._signs = (*_CALL_SIGNS, *signs)
+        self._ends = ends
         self.events: list[Event] = []
         self._first_wins: dict[int, Event] = {}
         self._skipped: dict[str, set[int]] = {}
@@ -55,12 +68,26 @@ class Stream:
         text = body.removeprefix(_BOM)
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        self._text = text
         first = _FIRST_FIELD.search(text)
         self.found = bool(first) or (text.startswith(b":") and not _NOT_A_COMMENT.search(text))
         self.preamble = text[: first.start()].strip() if first else b""
         """What comes before the first event. A client that wants JSON may read that and stop."""
         if first:
             self._read(runs.fuse(text), body.startswith(_BOM))
+
+    def openings(self) -> Iterator[Event]:
+        """Events by which to know the format: those that were parsed, and then the first few of all."""
+        yield from self.events[:_OPENINGS]
+        for block in islice(_BLOCK.finditer(self._text), _OPENINGS):
+            name, data = fields(block[0])
+            try:
+                payload = values.parse_views(data)[0]
+            except ValueError:
+                payload = None
+            yield name, payload if isinstance(payload, dict) else {}
+        if self.cut_event:
+            yield self.cut_event
 
     def variants(self) -> Iterator[list[Event]]:
         """Each sequence, other than `events` itself, that a client might act on."""
@@ -79,7 +106,7 @@ class Stream:
 
     def _read(self, text: bytes, has_bom: bool) -> None:
         events = self.events
-        for start, end in _spans(text):
+        for start, end in _spans(text, self._signs):
             name, data = fields(text[start:end])
             unfinished = end == len(text)
             try:
@@ -101,6 +128,8 @@ class Stream:
             events.append((name, payload))
             if name == "message_stop" or payload.get("type") == "message_stop":
                 self._ended_at.setdefault("events after message_stop", len(events))
+            elif self._ends and self._ends(payload):
+                self._ended_at.setdefault("events after the end", len(events))
 
     def _skip(self, doubt: str) -> None:
         if doubt:
@@ -117,7 +146,7 @@ class Stream:
         except ValueError:
             if not unfinished:
                 raise Unreadable("the stream has an event whose data is not JSON") from None
-        self.cut_event = (name, _parse_cut(data))
+        self.cut_event = (name, _parse_cut(data, self._signs))
         return ()
 
 
@@ -126,7 +155,7 @@ def _is_heartbeat(name: str, data: bytes) -> bool:
     return not data or data.startswith(b":") or any(map(_HEARTBEAT.fullmatch, (name.encode(), data)))
 
 
-def _parse_cut(data: bytes) -> Object:
+def _parse_cut(data: bytes, signs: Sequence[re.Pattern[bytes]]) -> Object:
     try:
         values.parse_plain(data)
     except ValueError as error:
@@ -136,15 +165,15 @@ def _parse_cut(data: bytes) -> Object:
             with suppress(ValueError):
                 payload = jiter.from_json(data, partial_mode="trailing-strings", catch_duplicate_keys=True)
                 return payload if isinstance(payload, dict) else {}
-    if any(sign.search(data) for sign in _CALL_SIGNS):
+    if any(sign.search(data) for sign in signs):
         raise Unreadable("the stream's last event is not JSON and could hold a tool call")
     return {}
 
 
-def _spans(text: bytes) -> list[tuple[int, int]]:
+def _spans(text: bytes, signs: Sequence[re.Pattern[bytes]]) -> list[tuple[int, int]]:
     """Where the events worth parsing start and end, in order."""
     ends: dict[int, int] = {}
-    for sign in (*_CALL_SIGNS, _NOT_AN_OBJECT):
+    for sign in (*signs, _NOT_AN_OBJECT):
         end = 0
         while match := sign.search(text, end):
             at = match.start()
@@ -167,3 +196,8 @@ def fields(block: bytes) -> tuple[str, bytes]:
         elif field == b"event":
             name = value.removeprefix(b" ")
     return name.decode(errors="replace"), b"\n".join(data)
+
+
+def one_line(json: bytes) -> bytes:
+    """In JSON, a line can end only where a space could stand."""
+    return json.replace(b"\n", b" ").replace(b"\r", b" ")

@@ -25,6 +25,7 @@ CALL_KEYS = frozenset(
     | {"output", "response", "item", "item_id", "output_index", "namespace", "server_label", "execution"}
     | {"action", "actions", "operation", "environment", "command", "command_index", "diff", "code"}
     | {"tool_uses", "recipient_name", "parameters"}
+    | {"candidates", "parts", "steps", "step", "interaction", "start", "tool_call_delta"}
 )
 
 
@@ -137,6 +138,14 @@ def check_keys(envelope: Object) -> Object:
             if (folded := key.casefold()) in CALL_KEYS and folded != key:
                 raise Unreadable(f"the response spells the key `{folded}` in another letter case")
     return envelope
+
+
+def exactly(holder: Object, key: str) -> Any:
+    """The value of a key with capitals in it. Any other spelling is refused, as in `check_keys`."""
+    others = len(holder) - (key in holder)
+    if others and any(each != key and each.casefold() == key.casefold() for each in holder):
+        raise Unreadable(f"the response spells the key `{key}` in another letter case")
+    return holder.get(key)
 
 
 def objects(holder: Object, field: str) -> list[tuple[int, Object]]:

@@ -133,7 +133,10 @@ def test_a_request_continued_with_the_text_that_it_had_gets_only_the_rest(gate):
     (approval,) = org.pending(1)
     org.decide(approval, "approve")
     script.reply = Reply()
-    assert send(org, script, shape, appended=[{"role": "assistant", "content": "Other."}]).content == b"{}"
+    assert (
+        send(org, script, shape, appended=[{"role": "assistant", "content": "Other."}]).content
+        == Reply().body
+    )
     rest = send(org, script, shape, appended=[{"role": "assistant", "content": "Paying now."}]).text
     assert ("Paying" in rest, "transfer_usd" in rest, '"index":1' in rest) == (False, True, False)
     assert (len(script.requests), shown(org, approval["id"])["delivered"]) == (2, True)

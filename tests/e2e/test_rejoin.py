@@ -7,7 +7,7 @@ import anthropic
 import openai
 import pytest
 
-from holdgate.proxy.holds.keepalive import ping
+from holdgate.proxy.wire.adapters import ADAPTERS
 from tests.support.gate import Gate
 from tests.support.org import LARGE, bearer, policy_of
 from tests.support.problems import assert_refused
@@ -116,7 +116,9 @@ def test_keepalive_sends_pings_and_then_the_unchanged_body(org, sdk, shape):
     (response,) = eventually(lambda: begun, "the stream to begin")
 
     def arrival(count):
-        eventually(lambda: response.num_bytes_downloaded >= count * len(ping(shape.wire)), f"{count} pings")
+        eventually(
+            lambda: response.num_bytes_downloaded >= count * len(ADAPTERS[shape.wire].ping), f"{count} pings"
+        )
         return time.monotonic()
 
     assert min(later - earlier for earlier, later in pairwise(map(arrival, range(1, 6)))) < 0.4

@@ -52,9 +52,10 @@ def test_harmless_routes_pass(org):
 def test_other_routes_are_refused_before_they_reach_the_provider(org):
     for method, path in [
         ("POST", "/v1/messages/batches"),
-        ("GET", "/v1/files/f1/content"),
+        ("GET", "/v1/messages/batches/b1/results"),
         ("GET", "/v1/chat/completions/c1"),
-        ("GET", "/v1/responses/r1/input_items"),
+        ("POST", "/v1beta/models/m1:batchGenerateContent"),
+        ("POST", "/model/m1/invoke-with-bidirectional-stream"),
         ("POST", "/v1/threads/runs"),
         ("POST", "/v1/realtime/client_secrets"),
         ("POST", "/v1/invented-tomorrow"),

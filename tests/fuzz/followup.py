@@ -4,9 +4,9 @@ import json
 
 from holdgate.infra.demo.responses import ToolCall, build_request, build_response
 from holdgate.proxy.followup.chain import Chain
-from holdgate.proxy.followup.dialect import CannotFollowError
 from holdgate.proxy.followup.next_request import check_spliceable, document_of, follow_up
 from holdgate.proxy.wire import Unreadable, WireLimits, find_calls
+from holdgate.proxy.wire.dialect import CannotFollowError
 from tests.fuzz import samples
 
 WORDS = samples.WIRE_WORDS

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from holdgate.proxy.holds.keepalive import Keepalives
-from holdgate.proxy.wire import Unreadable, anthropic, chat, find_calls, redact, responses
+from holdgate.proxy.wire import Unreadable, find_calls, redact
+from holdgate.proxy.wire.adapters import ADAPTERS, READERS
 from holdgate.proxy.wire.collector import Collector
 from holdgate.proxy.wire.limits import DEFAULT_LIMITS
 from holdgate.proxy.wire.live import LiveScanner, closing_events, safe_prefix
@@ -30,12 +30,13 @@ def check(data):
 
 
 def check_sent(wire_format, sent, whole):
-    keepalives = Keepalives(wire_format, may_fill=True)
+    adapter = ADAPTERS[wire_format]
+    keepalives = adapter.keepalives(adapter.ping, True)
     keepalives.passing(sent)
     for harmless in (sent + keepalives.next(), sent + closing_events(wire_format, whole[len(sent) :])):
         found = Collector(DEFAULT_LIMITS)
         with suppress(Unreadable):  # such as an index that is no position, for which the whole is refused
-            for reader in (chat, anthropic, responses):
+            for reader in READERS[wire_format]:
                 reader.read_stream(list(every_event(harmless)), found)
         assert not (found.drafts or found.saw_unnamed)
     for paths in (["amount", "card"], []):

@@ -14,8 +14,8 @@ WIRE_WORDS = [
     *("null", "true", "-1", "1e999", "NaN", "{}", "[]", '""', "\\ud800", "\\u005f", "\\u0000", "\u017f"),
     *(
         f'"{word}"'
-        for source in sorted((Path(__file__).parents[2] / "proxy" / "wire").glob("*.py"))
-        for word in re.findall(r'"([a-z_.]{2,40})"', source.read_text())
+        for source in sorted((Path(__file__).parents[2] / "proxy" / "wire").rglob("*.py"))
+        for word in re.findall(r'"([A-Za-z_.]{2,40})"', source.read_text())
     ),
 ]
 

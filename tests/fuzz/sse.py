@@ -3,7 +3,8 @@
 import re
 from unittest.mock import patch
 
-from holdgate.proxy.wire import Unreadable, anthropic, chat, find_calls, responses, runs, values
+from holdgate.proxy.wire import Unreadable, find_calls, runs, values
+from holdgate.proxy.wire.adapters import READERS
 from holdgate.proxy.wire.collector import Collector
 from holdgate.proxy.wire.limits import DEFAULT_LIMITS
 from tests.fuzz import samples
@@ -51,7 +52,7 @@ def check_stream(data):
     try:
         found = find_calls(data, "chat").calls
         events = list(every_event(data))
-        for reader in (chat, anthropic, responses):
+        for reader in READERS["chat"][:3]:
             reader.read_stream(events, expected)
     except Unreadable:
         return

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from holdgate.proxy.http.errors import error_event, refusal_body
+from holdgate.proxy.http.errors import refusal_body
+from holdgate.proxy.wire.adapters import ADAPTERS
 from holdgate.schemas.problems import Problem
 
 DENIAL = Problem.of(403, "denied", "a1", reason="no\n\ninvoice")
@@ -11,7 +12,7 @@ ANTHROPIC = (b"anthropic-version", b"2023-06-01")
 
 
 def event(wire_format, problem):
-    text = error_event(wire_format, problem).decode()
+    text = ADAPTERS[wire_format].error_event(problem, b"").decode()
     assert text.count("\n\n") == 1
     return json.loads(text.partition("data: ")[2])
 

@@ -7,7 +7,6 @@ import pytest
 
 from holdgate.infra.demo.responses import ROUTES, ToolCall, build_request, build_response, stream_of
 from holdgate.proxy.followup.chain import Chain, Denial
-from holdgate.proxy.followup.dialect import CannotFollowError
 from holdgate.proxy.followup.next_request import (
     DIALECTS,
     check_spliceable,
@@ -16,9 +15,10 @@ from holdgate.proxy.followup.next_request import (
     spliced_body,
 )
 from holdgate.proxy.followup.sameness import likenesses
-from holdgate.proxy.followup.usage import total
 from holdgate.proxy.wire import Unreadable, WireLimits, find_calls, values
+from holdgate.proxy.wire.dialect import CannotFollowError
 from holdgate.proxy.wire.events import split_events
+from holdgate.proxy.wire.usage import total
 from holdgate.schemas.calls import Call, Reading
 from tests.support import history_rules
 from tests.support.history_rules import BadHistoryError
@@ -106,7 +106,7 @@ def test_a_response_that_cannot_be_sent_back(wire, old, new):
         followed(wire, request_of(wire), body.replace(old, new))
 
 
-@pytest.mark.parametrize("wire", DIALECTS)
+@pytest.mark.parametrize("wire", ROUTES)
 def test_a_stream_that_is_cut_anywhere_is_neither_sent_back_nor_passed_off_as_an_answer(wire):
     events = split_events(build_response(wire, [REFUND], stream=True))
     for count in range(1, len(events) - (wire == "chat")):
@@ -130,7 +130,7 @@ def test_a_follow_up_that_only_thinks_is_no_answer():
         spliced_body("anthropic", Chain(b""), stream_of("anthropic", message), True)
 
 
-@pytest.mark.parametrize("wire", DIALECTS)
+@pytest.mark.parametrize("wire", ROUTES)
 def test_a_splice_is_the_same_event_by_event_and_keeps_the_calls(wire):
     body = ask(ThinkingModel(lambda _: [THOUGHT, "Second.", LOOK]), wire, request_of(wire, True)).body
     splice = DIALECTS[wire].new_splice()
@@ -172,7 +172,7 @@ class TestTheStandInRefuses:
         model, request = ThinkingModel(lambda _: [THOUGHT, REFUND]), request_of(wire)
         return model, json.loads(followed(wire, request, ask(model, wire, request).body)[0])
 
-    @pytest.mark.parametrize("wire", DIALECTS)
+    @pytest.mark.parametrize("wire", ROUTES)
     def test_a_call_without_a_result(self, wire):
         model, request = self.history(wire)
         request.get("messages", request.get("input")).pop()

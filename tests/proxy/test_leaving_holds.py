@@ -20,7 +20,7 @@ def flow_and_services():
     services = Mock()
     services.held.entries = {b"h1": Mock()}
     config = Mock(hold_memory=RESPONSE.size(), rejoin_window_ms=30_000)
-    return GovernedFlow(config, services, Mock(), Mock()), services
+    return GovernedFlow(config, services, Mock()), services
 
 
 def ended_hold(flow, status, place, holder):

@@ -21,6 +21,6 @@ def test_a_wrong_base_url_has_a_remedy(method, path, meant, remedy):
     )
 
 
-@pytest.mark.parametrize("path", ["/v1/files", "/files", "/v1/v1/batches", "/", "/v1", "/v1/models"])
+@pytest.mark.parametrize("path", ["/v1/files", "/batches", "/v1/v1/batches", "/", "/v1", "/v1/models"])
 def test_other_routes_have_none(path):
     assert base_url_mistake("POST", path) == ""

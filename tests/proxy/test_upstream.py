@@ -6,28 +6,28 @@ import os
 import socket
 import ssl
 from contextlib import asynccontextmanager, suppress
-from types import SimpleNamespace
 
 import pytest
 
-from holdgate.proxy.config import Provider
 from holdgate.proxy.http.credentials import AgentCredentials
 from holdgate.proxy.http.exchange import AgentGoneError, Exchange
 from holdgate.proxy.http.routes import Route
 from holdgate.proxy.upstream import connections
 from holdgate.proxy.upstream.client import Upstream
 from holdgate.schemas.problems import RefusalError
+from holdgate.streams.addresses import ANYWHERE
+from holdgate.streams.remotes.authorizing import Authorizer
 from tests.support.certificates import self_signed
 from tests.support.cluster import until
 
 LIMIT = 1000
 CLOSE = "close"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-CALLER, ROUTE = AgentCredentials(None, None, b"hg_secret", own_credential=True), Route(False, True)
+CALLER, ROUTE = AgentCredentials(None, None, b"hg_secret", own_credential=True), Route(("openai",), "shared")
 
 
 def upstream_at(url):
-    return Upstream(SimpleNamespace(anthropic=Provider(url), openai=Provider(url), max_body=LIMIT))
+    return Upstream("openai", url, connections.Sessions(ANYWHERE).for_platform(url), Authorizer(), LIMIT)
 
 
 def exchange_for(method="POST", path=b"/x", query=b"", headers=(), left=None):
@@ -87,7 +87,7 @@ async def provider(*scripts, tls=None, host="127.0.0.1"):
         try:
             yield scripted
         finally:
-            await scripted.upstream.close()
+            await scripted.upstream.session.close()
 
 
 async def test_a_request_goes_out_as_given_and_its_connection_is_used_again():

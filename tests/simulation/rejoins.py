@@ -14,6 +14,7 @@ from holdgate.proxy.governed.flow import GovernedFlow
 from holdgate.proxy.governed.turn import Turn
 from holdgate.proxy.governed.writer import AgentWriter
 from holdgate.proxy.http.exchange import AgentGoneError, Exchange
+from holdgate.proxy.http.routes import route_of
 from holdgate.proxy.reading import ResponseReader
 from holdgate.proxy.upstream.answer import Buffered
 from holdgate.schemas.commands import Watch
@@ -49,8 +50,8 @@ class Proxy:
         self.services = Services(
             world.log, control, process.keyring, sealer, sender, self.gatekeeper, self.store
         )
-        self._config = proxy_config(SETTINGS)
-        self.flow = GovernedFlow(self._config, self.services, world, ResponseReader(self._config))
+        self._config, self._model = proxy_config(SETTINGS), world
+        self.flow = GovernedFlow(self._config, self.services, ResponseReader(self._config))
         self.flow._resends._clock = asyncio.get_running_loop().time
         for work in (sender.run(), self.gatekeeper.holds.run(), self.store.follow()):
             self.start(work)
@@ -69,7 +70,9 @@ class Proxy:
         with suppress(AgentGoneError, RefusalError), self.gatekeeper.inquiry(key.agent, "chat") as inquiry:
             await inquiry.admit()
             writer = AgentWriter(self._config, exchange, "chat", live=False)
-            await self.flow.serve(Turn(exchange, caller, None, "chat", inquiry, writer))
+            await self.flow.serve(
+                Turn(exchange, caller, route_of(exchange), self._model, "chat", inquiry, writer)
+            )
 
 
 class RejoiningWorld(World):

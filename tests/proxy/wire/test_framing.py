@@ -106,11 +106,12 @@ def test_data_that_is_not_json(data):
         find_calls(b"data: " + data + b"\n\n" + b.DONE, "chat")
 
 
-@pytest.mark.parametrize(
-    "body", [b": waiting\n\n", b.DONE, b"event: error\ndata: busy\n\n", b"data:\n\ndata: 1\n\n"]
-)
-def test_streams_with_no_call(body):
-    assert find_calls(body, "chat") == ([], True)
+@pytest.mark.parametrize("body", [b": waiting\n\n", b.DONE, b"data:\n\ndata: 1\n\n"])
+def test_what_says_nothing_passes_only_beside_an_answer_or_an_error(body):
+    for said in (b'data: {"choices":[]}\n\n', b"event: error\ndata: busy\n\n"):
+        assert find_calls(said + body, "chat") == find_calls(body + said, "chat") == ([], True)
+    with pytest.raises(Unreadable, match="neither an answer nor an error"):
+        find_calls(body, "chat")
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,11 @@ from itertools import pairwise
 
 import pytest
 
-from holdgate.proxy.holds.keepalive import Keepalives
-from holdgate.proxy.http.errors import error_event
-from holdgate.proxy.wire import find_calls
+from holdgate.proxy.wire import Unreadable, find_calls
+from holdgate.proxy.wire.adapters import ADAPTERS
 from holdgate.proxy.wire.events import split_events
 from holdgate.proxy.wire.live import MAX_EVENT_BYTES, LiveScanner, closing_events, safe_prefix
-from holdgate.schemas.problems import Problem, RefusalError
+from holdgate.schemas.problems import Problem
 from tests.proxy.wire import bodies as b
 from tests.proxy.wire.streams import FORMATS, built, samples, sdk_events, sdk_message, with_thought
 
@@ -25,6 +24,10 @@ CALL_FIELDS = {
     "action",
 }
 ENDING_FIELDS = {"stop_reason", "finish_reason"}
+
+
+def keepalives_of(wire_format, may_fill):
+    return ADAPTERS[wire_format].keepalives(ADAPTERS[wire_format].ping, may_fill)
 
 
 def signs_of_a_call(value):
@@ -54,8 +57,8 @@ def test_no_sdk_gets_any_part_of_a_call_wherever_a_stream_is_cut():
             assert prefix.startswith(b"".join(sent)), name
             assert end < len(prefix) or b"".join(sent) == prefix, name
         # Whatever was sent is a prefix of this, so an SDK sees at most these events.
-        keepalives = Keepalives(wire_format, may_fill=True)
-        refusal = error_event(wire_format, Problem.of(403, "no", "id"))
+        keepalives = keepalives_of(wire_format, may_fill=True)
+        refusal = ADAPTERS[wire_format].error_event(Problem.of(403, "no", "id"), b"")
         events = sdk_events(wire_format, [keepalives.passing(prefix), keepalives.next(), refusal])
         assert signs_of_a_call(events) == [], name
         assert not prefix or find_calls(prefix, wire_format).calls == [], name
@@ -147,7 +150,7 @@ def test_what_closes_the_last_text_is_withheld(wire_format, kinds):
 
 
 def held(wire_format, body, may_fill=False):
-    cut, keepalives = safe_prefix(wire_format, body), Keepalives(wire_format, may_fill)
+    cut, keepalives = safe_prefix(wire_format, body), keepalives_of(wire_format, may_fill)
     start = keepalives.passing(body[:cut])
     keepalives.expect(body)
     return start + keepalives.next() + keepalives.next() + keepalives.passing(body[cut:])
@@ -167,7 +170,7 @@ def test_keepalives_leave_the_sdks_message_as_it_was():
 
 
 def test_after_a_closed_message_the_keepalive_is_the_response_with_that_message():
-    body, keepalives = built("responses"), Keepalives("responses", may_fill=False)
+    body, keepalives = built("responses"), keepalives_of("responses", may_fill=False)
     cut = safe_prefix("responses", body)
     keepalives.passing(body[:cut])
     keepalives.next()
@@ -182,5 +185,5 @@ def test_a_filler_moves_later_blocks_and_changes_no_call():
     content = sdk_message("anthropic", held("anthropic", body, may_fill=True))["content"]
     assert [block.get("text", block.get("input")) for block in content] == ["", {"amount": 5000}]
     repeated_key = body.replace(b'"delta": {', b'"index": 0, "delta": {', 1)
-    with pytest.raises(RefusalError, match="several ways"):
+    with pytest.raises(Unreadable, match="several ways"):
         held("anthropic", repeated_key, may_fill=True)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from holdgate.proxy.wire import Unreadable, chat, find_calls, runs
+from holdgate.proxy.wire import Unreadable, find_calls, runs
+from holdgate.proxy.wire.chat import reading as chat
 from holdgate.proxy.wire.sse import Stream
 from tests.proxy.wire import bodies as b
 

@@ -30,18 +30,22 @@ def cases(folder):
 
 
 @pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings are not part of the repository")
-def test_recordings_give_their_calls_with_one_reading_each():
-    recorded = cases(RECORDINGS)
-    assert len(recorded) >= 113
+@pytest.mark.parametrize(("name", "count"), [("recordings", 113), ("recordings-gemini-bedrock", 54)])
+def test_recordings_give_their_calls_with_one_reading_each(name, count):
+    folder = RECORDINGS.with_name(name)
+    recorded = cases(folder)
+    assert len(recorded) >= count
     for case in recorded:
-        findings = find_calls((RECORDINGS / case["file"]).read_bytes(), case["format"])
+        findings = find_calls(
+            (folder / case["file"]).read_bytes(), case["format"], error_status="none_error_4" in case["file"]
+        )
         described = describe(findings.calls)
         if "parallel_wrapper" in case["file"]:
             names = [reading["name"] for reading in described[0].pop("readings")]
             assert names == ["parallel", "weather", "cityAttractions"]
         expected = [{key: call[key] for key in call if key != "type"} for call in case["calls"]]
         assert described == expected, case["file"]
-        assert findings.streamed == case["file"].endswith(".sse")
+        assert findings.streamed == case["file"].endswith((".sse", ".bin"))
 
 
 @pytest.mark.parametrize("case", cases(QUIRKS), ids=lambda case: case["file"])

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from holdgate.proxy.wire import Unreadable, values
+from holdgate.proxy.wire import values
+from holdgate.proxy.wire.limits import Unreadable
 from holdgate.proxy.wire.values import Object
 
 
@@ -15,16 +16,24 @@ def parsed(data: bytes) -> Object:
 
 
 def text_at(holder: Any, *path: str) -> str:
-    found = _at(holder, path)
+    found = value_at(holder, *path)
     return found if isinstance(found, str) else ""
 
 
 def objects_at(holder: Any, *path: str) -> list[Object]:
-    found = _at(holder, path)
+    found = value_at(holder, *path)
     return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
 
-def _at(holder: Any, path: tuple[str, ...]) -> Any:
+def one_or_more(holder: Object, field: str) -> list[Object]:
+    """The field's object, or those in its list."""
+    value = holder.get(field)
+    if isinstance(value, list):
+        return [each for each in value if isinstance(each, dict)]
+    return [value] if isinstance(value, dict) else []
+
+
+def value_at(holder: Any, *path: str) -> Any:
     for field in path:
         holder = holder.get(field) if isinstance(holder, dict) else None
     return holder

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from holdgate.proxy.wire import values
-from holdgate.proxy.wire.anthropic import ROOT, is_call, is_thinking
+from holdgate.proxy.wire.anthropic.reading import ROOT, is_call, is_thinking
 from holdgate.proxy.wire.events import StreamEvent
 from holdgate.proxy.wire.masking import NOTICE, is_result, mask_field
-from holdgate.proxy.wire.stream_redaction.plan import Plan
+from holdgate.proxy.wire.plan import Plan
 from holdgate.proxy.wire.values import Object
 
 

@@ -1,6 +1,7 @@
 """Anthropic Messages: calls are blocks in `content`."""
 
 from holdgate.proxy.wire import values
+from holdgate.proxy.wire.blocks import Fragments
 from holdgate.proxy.wire.collector import CallPath, CallSite, Collector
 from holdgate.proxy.wire.limits import Unreadable
 from holdgate.proxy.wire.sse import Event
@@ -12,6 +13,10 @@ _NOT_CALLS = frozenset(
     {"text", "thinking", "redacted_thinking", "container_upload", "compaction", "fallback"}
     | {"mcp_tool_listing"}
 )
+_TYPES = (
+    *("message", "message_start", "message_delta", "message_stop"),
+    *("content_block_start", "content_block_delta", "content_block_stop"),
+)
 _PROVIDER_RUN = ("server_tool_use", "mcp_tool_use")
 
 
@@ -22,6 +27,10 @@ def is_call(block: Object) -> bool:
 
 def is_thinking(block: Object) -> bool:
     return block.get("type") in ("thinking", "redacted_thinking")
+
+
+def recognises(payload: Object) -> bool:
+    return isinstance(payload.get(ROOT), list) or payload.get("type") in _TYPES
 
 
 def read_document(message: Object, found: Collector) -> None:
@@ -58,35 +67,18 @@ def doubt(name: str, payload: Object) -> str:
     return "a mislabelled block" if "content_block" in payload and name != "content_block_start" else ""
 
 
-class _Input:
-    """The fragments that one kind of client gives to one block."""
-
-    def __init__(self) -> None:
-        self.fragments: list[str] = []
-        self.at_stop: int | None = None
-
-    def stop(self) -> None:
-        if self.at_stop not in (None, len(self.fragments)):
-            raise Unreadable("the stream ends a content block twice, with different input")
-        self.at_stop = len(self.fragments)
-
-    def texts(self) -> list[str]:
-        """Some clients act when the block stops, and others read on."""
-        return ["".join(self.fragments), "".join(self.fragments[: self.at_stop])]
-
-
 class _Client:
     """Sends each delta to a block. Clients find it by the index that it declared, or by its position."""
 
     def __init__(self) -> None:
-        self.inputs: dict[int, _Input] = {}
+        self.inputs: dict[int, Fragments] = {}
         """By the block's order of arrival."""
-        self.targets: dict[int, _Input] = {}
+        self.targets: dict[int, Fragments] = {}
         """By the index that a delta gives."""
         self.failed = False
 
     def open(self, arrival: int, index: int) -> None:
-        self.inputs[arrival] = self.targets[index] = _Input()
+        self.inputs[arrival] = self.targets[index] = Fragments()
 
     def texts(self, arrival: int) -> list[str]:
         given = self.inputs.get(arrival)

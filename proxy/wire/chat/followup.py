@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from holdgate.proxy.followup.dialect import (
+from holdgate.proxy.wire.dialect import (
     Earlier,
     ModelTurn,
     Splice,
@@ -12,8 +12,8 @@ from holdgate.proxy.followup.dialect import (
     present,
     require,
 )
-from holdgate.proxy.followup.usage import total
 from holdgate.proxy.wire.events import StreamEvent
+from holdgate.proxy.wire.usage import total
 from holdgate.proxy.wire.values import Object, child, index, string
 from holdgate.schemas.calls import as_json
 
@@ -31,6 +31,10 @@ def check_request(request: Object) -> None:
     )
     require(request.get("n") in (None, 1), "the request asks for several choices")
     check_tool_choice(request, request.get("tool_choice"))
+
+
+def must_think(request: Object) -> bool:
+    return False
 
 
 def assemble(events: list[StreamEvent]) -> Object:

@@ -52,6 +52,10 @@ def parts_of(entry: Object) -> list[_Part]:
     return _part(field, holder, _FUNCTION if "arguments" in holder else _FLAT, kind)
 
 
+def recognises(payload: Object) -> bool:
+    return isinstance(payload.get(ROOT), list)
+
+
 def read_document(completion: Object, found: Collector) -> None:
     for position, choice in values.objects(completion, ROOT):
         for field in ("message", "delta"):

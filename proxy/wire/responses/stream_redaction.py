@@ -7,9 +7,10 @@ from typing import Any
 
 from holdgate.proxy.wire import values
 from holdgate.proxy.wire.events import StreamEvent
-from holdgate.proxy.wire.masking import NOTICE, is_result, mask_field, notice_item
-from holdgate.proxy.wire.responses import FAMILIES, ROOT, Output, Slot
-from holdgate.proxy.wire.stream_redaction.plan import Masking, Plan
+from holdgate.proxy.wire.masking import NOTICE, is_result, mask_field
+from holdgate.proxy.wire.plan import Masking, Plan
+from holdgate.proxy.wire.responses.reading import FAMILIES, ROOT, Output, Slot
+from holdgate.proxy.wire.responses.redaction import notice_item
 from holdgate.proxy.wire.values import Object
 
 

@@ -5,7 +5,7 @@ A follow-up repeats the refused turn in its `input` and does not refer to it by 
 
 from collections.abc import Iterator, Sequence
 
-from holdgate.proxy.followup.dialect import (
+from holdgate.proxy.wire.dialect import (
     Earlier,
     ModelTurn,
     Splice,
@@ -14,8 +14,8 @@ from holdgate.proxy.followup.dialect import (
     present,
     require,
 )
-from holdgate.proxy.followup.usage import total
 from holdgate.proxy.wire.events import StreamEvent
+from holdgate.proxy.wire.usage import total
 from holdgate.proxy.wire.values import Object, child, index, string
 
 ANSWERABLE = ("function_call", "custom_tool_call", "apply_patch_call", "shell_call")
@@ -32,6 +32,10 @@ def check_request(request: Object) -> None:
         check_tool_choice(allowed, allowed.get("mode"))
     else:
         check_tool_choice(request, choice)
+
+
+def must_think(request: Object) -> bool:
+    return False
 
 
 def assemble(events: list[StreamEvent]) -> Object:

@@ -3,9 +3,10 @@
 from collections.abc import Hashable
 from typing import Any
 
-from holdgate.proxy.wire import items, values
+from holdgate.proxy.wire import values
 from holdgate.proxy.wire.collector import CallPath, Collector
 from holdgate.proxy.wire.limits import MAX_READINGS, Unreadable
+from holdgate.proxy.wire.responses import items
 from holdgate.proxy.wire.sse import Event
 from holdgate.proxy.wire.values import Object
 
@@ -23,6 +24,11 @@ FAMILIES: dict[str, tuple[_Path, str]] = {
     "response.apply_patch_call_operation_diff": (("operation", "diff"), "diff"),
 }
 _UNFINISHED = ("response.created", "response.queued", "response.in_progress", "response.output_item.added")
+
+
+def recognises(payload: Object) -> bool:
+    kind = payload.get("object") or payload.get("type")
+    return isinstance(payload.get(ROOT), list) or (isinstance(kind, str) and kind.split(".")[0] == "response")
 
 
 def read_document(response: Object, found: Collector) -> None:

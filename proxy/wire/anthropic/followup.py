@@ -7,7 +7,8 @@ agent's next request will lack, so it is left out. The first response's is bound
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from holdgate.proxy.followup.dialect import (
+from holdgate.proxy.wire.anthropic.reading import is_thinking
+from holdgate.proxy.wire.dialect import (
     Earlier,
     ModelTurn,
     Splice,
@@ -17,9 +18,8 @@ from holdgate.proxy.followup.dialect import (
     present,
     require,
 )
-from holdgate.proxy.followup.usage import total
-from holdgate.proxy.wire.anthropic import is_thinking
 from holdgate.proxy.wire.events import StreamEvent
+from holdgate.proxy.wire.usage import total
 from holdgate.proxy.wire.values import Object, child, index, string
 
 _GROWING_FIELDS = {
@@ -36,6 +36,10 @@ def check_request(request: Object) -> None:
         messages and messages[-1].get("role") != "assistant", "the request starts the model's answer for it"
     )
     check_tool_choice(request, child(request, "tool_choice").get("type"))
+
+
+def must_think(request: Object) -> bool:
+    return child(request, "thinking").get("type") == "enabled"
 
 
 def assemble(events: list[StreamEvent]) -> Object:

@@ -1,11 +1,12 @@
-"""What is to become of each call of a stream."""
+"""What is to become of each call of a response."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from holdgate.proxy.wire.collector import CallPath, Draft
 from holdgate.proxy.wire.limits import Unreadable
-from holdgate.proxy.wire.masking import check_maskable, masked
+from holdgate.proxy.wire.masking import check_maskable, mask_field, masked
+from holdgate.proxy.wire.values import Object
 from holdgate.schemas.calls import Call
 from holdgate.schemas.verdicts import Redaction
 
@@ -25,7 +26,7 @@ class Plan:
         self.removed = {drafts[redaction.call].place for redaction in redactions if not redaction.paths}
         self.masked: dict[CallPath, Masking] = {}
         self.intended: list[Call] = []
-        """The calls that the rewritten stream must have."""
+        """The calls that the rewritten response must have."""
         paths: dict[int, list[str]] = {}
         for redaction in redactions:
             paths.setdefault(redaction.call, []).extend(redaction.paths)
@@ -39,3 +40,22 @@ class Plan:
                 self.masked[draft.place] = Masking(paths[number], draft.site.field, arguments)
                 call = call._replace(readings=(call.readings[0]._replace(arguments=arguments),))
             self.intended.append(call)
+
+    def mask_in(self, document: Object, root: str) -> None:
+        """Masks the calls under one field of a whole body, in which a call's place is the path to it."""
+        for place, masking in self.masked.items():
+            if place[0] == root:
+                mask_field(at_place(document, place), masking.field, masking.paths)
+
+    def edited_under(self, root: str) -> list[CallPath]:
+        return [place for place in (*self.removed, *self.masked) if place[0] == root]
+
+    def removed_under(self, root: str) -> list[CallPath]:
+        return [place for place in self.removed if place[0] == root]
+
+
+def at_place(document: Object, place: CallPath) -> Any:
+    value: Any = document
+    for step in place:
+        value = value if step == "" else value[step]
+    return value

@@ -1,11 +1,11 @@
 """OpenAI Chat Completions. A gap in the indexes of `tool_calls` crashes the SDKs, so calls are renumbered."""
 
 from holdgate.proxy.wire import values
-from holdgate.proxy.wire.chat import ROOT, ToolCalls, parts_of
+from holdgate.proxy.wire.chat.reading import ROOT, ToolCalls, parts_of
 from holdgate.proxy.wire.collector import CallPath
 from holdgate.proxy.wire.events import StreamEvent
 from holdgate.proxy.wire.masking import NOTICE
-from holdgate.proxy.wire.stream_redaction.plan import Plan
+from holdgate.proxy.wire.plan import Plan
 from holdgate.proxy.wire.values import Object
 
 

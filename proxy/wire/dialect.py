@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 from holdgate.proxy.wire import values
 from holdgate.proxy.wire.events import StreamEvent, join_events, split_events
-from holdgate.proxy.wire.sse import fields
 from holdgate.proxy.wire.values import Object
 
 
@@ -78,6 +77,9 @@ class Dialect(Protocol):
     def check_request(self, request: Object, /) -> None:
         """Raises CannotFollowError for a request that cannot be continued."""
 
+    def must_think(self, request: Object, /) -> bool:
+        """Whether the provider wants each turn to start with thinking."""
+
     def assemble(self, events: list[StreamEvent], /) -> Object:
         """The body that a whole stream stands for."""
 
@@ -99,8 +101,7 @@ def plain_events(stream: bytes) -> list[StreamEvent]:
     events = split_events(stream)
     for event in events:
         if not event.payload:
-            data = fields(event.raw.replace(b"\r", b"\n"))[1]
-            require(b"{" not in data, "the stream has an event that clients could read in several ways")
+            require(event.is_understood(), "the stream has an event that clients could read in several ways")
     return events
 
 

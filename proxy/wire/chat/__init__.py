@@ -1,0 +1,16 @@
+"""OpenAI Chat Completions, also as Azure and others serve it."""
+
+from holdgate.proxy.wire.adapter import Adapter, Rewriting
+from holdgate.proxy.wire.chat import followup, live, reading, redaction, stream_redaction
+
+ADAPTER = Adapter(
+    recognises=reading.recognises,
+    read_document=reading.read_document,
+    read_stream=reading.read_stream,
+    doubt=reading.doubt,
+    passage=live.passage,
+    error_event=live.error_event,
+    keepalives=live.ChatKeepalives,
+    continuable=True,
+    rewriting=Rewriting(redaction.redact_document, stream_redaction.rewrite, followup),
+)

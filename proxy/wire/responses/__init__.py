@@ -1,0 +1,18 @@
+"""OpenAI Responses, also as Azure and others serve it."""
+
+from holdgate.proxy.wire.adapter import Adapter, Rewriting
+from holdgate.proxy.wire.responses import followup, live, reading, redaction, stream_redaction
+
+ADAPTER = Adapter(
+    recognises=reading.recognises,
+    read_document=reading.read_document,
+    read_stream=reading.read_stream,
+    doubt=reading.doubt,
+    passage=live.passage,
+    error_event=live.error_event,
+    keepalives=live.ResponsesKeepalives,
+    closes_text=live.closes_text,
+    previous_field="previous_response_id",
+    continuable=True,
+    rewriting=Rewriting(redaction.redact_document, stream_redaction.rewrite, followup),
+)
