@@ -23,7 +23,7 @@ class Desk:
         self.project.mkdir(parents=True)
         self._temporary.mkdir()
         self._output = folder / "output"
-        self._run = None
+        self.run = None
 
     def set_up(self, program, entrance, api_url=None, **variables):
         """Puts Holdgate in the program's way, by `hook` or by `proxy`, as its user would."""
@@ -89,8 +89,8 @@ class Desk:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-        self._run = Run(process, model, self._output, self)
-        return self._run
+        self.run = Run(process, model, self._output, self)
+        return self.run
 
     def files(self):
         return sorted(file.name for file in self.project.iterdir() if not file.name.startswith("."))
@@ -105,10 +105,10 @@ class Desk:
         return sorted((row["type"], row["outcome"]) for row in eventually(ended, "the audit's outcomes"))
 
     def close(self):
-        if self._run:
-            self._run.signal(signal.SIGKILL)
-            self._run.process.wait()
-            print(self._run.output, self._run.model.results)  # pytest shows it if the test has failed
+        if self.run:
+            self.run.signal(signal.SIGKILL)
+            self.run.process.wait()
+            print(self.run.output, self.run.model.results)  # pytest shows it if the test has failed
 
 
 class Run:

@@ -14,6 +14,8 @@ MODULES = _CACHE / "npm" / "node_modules"
 OLD_MODULES = _CACHE / "npm-old" / "node_modules"
 WEB_MODULES = _CACHE / "npm-web" / "node_modules"
 PYTHON = _CACHE / "python" / "bin" / "python"
+LLAMA_SERVER = _CACHE / "llama" / "bin" / "llama-server"
+SMALL_MODEL = _CACHE / "model" / "small.gguf"
 
 _PACKAGES = {
     MODULES: [
@@ -31,6 +33,7 @@ _PACKAGES = {
 }
 _REQUIREMENTS = Path(__file__).with_name("agents") / "requirements.txt"
 _OWN_NODE, _NODE_PIN = _CACHE / "node", "nodejs=22.22.3"
+_LLAMA_PIN, _MODEL_NAME = "llama.cpp=9222=cpu*", "HuggingFaceTB/SmolLM2-135M-Instruct"
 _OLDEST_NODE = (22, 19)
 
 
@@ -40,8 +43,7 @@ def everything():
     with (_CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if node_folder().parent == _OWN_NODE:
-            create = ["micromamba", "create", "-qy", "-p", _OWN_NODE, "--override-channels"]
-            _install(_OWN_NODE, [_NODE_PIN], [*create, "-c", "conda-forge", _NODE_PIN])
+            _from_conda_forge(_OWN_NODE, _NODE_PIN)
         for modules, pins in _PACKAGES.items():
             flags = ["--prefix", modules.parent, "--no-package-lock", "--no-audit", "--no-fund"]
             _install(modules.parent, pins, ["npm", "install", *flags, *pins])
@@ -51,6 +53,9 @@ def everything():
             [sys.executable, "-m", "venv", PYTHON.parents[1]],
             [PYTHON, "-m", "pip", "install", "--quiet", "--requirement", _REQUIREMENTS],
         )
+        _from_conda_forge(LLAMA_SERVER.parents[1], _LLAMA_PIN)
+        convert = [PYTHON, _REQUIREMENTS.with_name("to_gguf.py"), _MODEL_NAME, SMALL_MODEL]
+        _install(SMALL_MODEL.parent, [_MODEL_NAME], ["mkdir", SMALL_MODEL.parent], convert)
 
 
 @cache
@@ -60,6 +65,14 @@ def node_folder():
         if tuple(map(int, version.lstrip("v").split(".")[:2])) >= _OLDEST_NODE:
             return Path(found).parent
     return _OWN_NODE / "bin"
+
+
+def _from_conda_forge(folder, pin):
+    _install(
+        folder,
+        [pin],
+        ["micromamba", "create", "-qy", "-p", folder, "--override-channels", "-c", "conda-forge", pin],
+    )
 
 
 def _install(folder, pins, *commands):
@@ -72,7 +85,7 @@ def _install(folder, pins, *commands):
     path = f"{node_folder()}{os.pathsep}{os.environ['PATH']}"
     for command in commands:
         if not shutil.which(command[0], path=path):
-            sys.exit(f"{command[0]} is missing: put Node 22.19 or newer with npm, or micromamba, on PATH.")
+            sys.exit(f"{command[0]} is missing: put it on PATH.")
         if subprocess.run(command, env=os.environ | {"PATH": path}).returncode:
             sys.exit(f"`{shlex.join(map(str, command))}` failed.")
     stamp.write_text(wanted)

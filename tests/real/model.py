@@ -5,7 +5,8 @@ import re
 import secrets
 
 from holdgate.infra.demo.responses import ROUTES
-from tests.support import history_rules
+from holdgate.proxy.wire.frames import is_framed
+from tests.support import clouds, history_rules
 from tests.support.provider import Reply, Script, Shape
 from tests.support.thinking_model import Code, refusal_of
 
@@ -28,22 +29,25 @@ class Conversation(Script):
         """Gets the format and each reply that has a call, and may change the reply."""
 
     def answer(self, request):
-        wire = _wire(request.path)
-        if wire is None:
-            return Reply(status=404)
         asked, calls = json.loads(request.body), []
+        if (shape := _shape_of(request.path, asked)) is None:
+            return Reply(status=404)
         try:
-            history_rules.check(wire, asked)
+            results = _results(shape, asked)
         except history_rules.BadHistoryError as error:
             return refusal_of(error)
         # A request without tools is for a title or the like. In code mode, they are listed in the input.
-        if asked.get("tools") or any("tools" in item for item in asked.get("input", ())):
-            self.results = [r if isinstance(r, str) else json.dumps(r) for r in _results(wire, asked)]
+        if (
+            asked.get("tools")
+            or "toolConfig" in asked
+            or any("tools" in item for item in asked.get("input", ()))
+        ):
+            self.results = [r if isinstance(r, str) else json.dumps(r) for r in results]
             calls = self._next_calls()
             self.calling_replies += bool(calls)
-        reply = _with_new_ids(_reply(wire, bool(asked.get("stream")), calls))
+        reply = _with_new_ids(_reply(shape, calls))
         if calls and self.edit:
-            self.edit(wire, reply)
+            self.edit(shape.wire, reply)
         return reply
 
     def _next_calls(self):
@@ -57,15 +61,17 @@ class Conversation(Script):
         return []
 
 
-def _wire(path):
+def _shape_of(path, asked):
     route = path.partition("?")[0]
-    if route.endswith(":streamGenerateContent"):
-        return "gemini"
-    return next((wire for wire in ROUTES if ROUTES[wire] == route), None)
+    wires = (wire for wire in ROUTES if route.endswith(ROUTES[wire].removeprefix("/v1")))
+    wire = "anthropic" if route.lower().endswith("rawpredict") else next(wires, None)
+    return Shape(wire, bool(asked.get("stream"))) if wire else clouds.shape_of(path, asked)
 
 
-def _results(wire, asked):
-    match wire:
+def _results(shape, asked):
+    """Raises BadHistoryError for a request that the provider would refuse."""
+    history_rules.check(shape.wire, asked)
+    match shape.wire:
         case "anthropic":
             blocks = (b for m in asked["messages"] if isinstance(m["content"], list) for b in m["content"])
             return [block.get("content", "") for block in blocks if block["type"] == "tool_result"]
@@ -73,23 +79,13 @@ def _results(wire, asked):
             return [message["content"] for message in asked["messages"] if message["role"] == "tool"]
         case "responses":
             return [item["output"] for item in asked["input"] if item.get("type", "").endswith("call_output")]
-    parts = (part for content in asked["contents"] for part in content["parts"])
-    return [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
+    return clouds.results_in(shape, asked)
 
 
-def _reply(wire, stream, calls):
-    if wire == "gemini":
-        return _gemini_reply(calls)
+def _reply(shape, calls):
     if calls and isinstance(calls[0], Code):
         return _code_reply(*calls)
-    return Shape(wire, stream).reply(*calls, text="On it." if calls else LAST_WORDS)
-
-
-def _gemini_reply(calls):
-    parts = [{"functionCall": {"name": call.name, "args": call.arguments}} for call in calls]
-    content = {"role": "model", "parts": parts or [{"text": LAST_WORDS}]}
-    event = {"candidates": [{"content": content, "finishReason": "STOP", "index": 0}]}
-    return Reply(f"data: {json.dumps(event)}\n\n".encode(), stream=True)
+    return shape.reply(*calls, text="On it." if calls else LAST_WORDS)
 
 
 def _code_reply(code):
@@ -123,5 +119,6 @@ def _code_reply(code):
 def _with_new_ids(reply):
     """As from a real model. Programs merge messages and calls that share an id."""
     fresh = rb"\g<0>" + secrets.token_hex(4).encode()
-    reply.body = re.sub(rb'id": "(msg|toolu|call|fc|resp|chatcmpl)[_-]', fresh, reply.body)
+    if not is_framed(reply.body):
+        reply.body = re.sub(rb'id": "(msg|toolu|call|fc|resp|chatcmpl)[_-]', fresh, reply.body)
     return reply

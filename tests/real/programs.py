@@ -208,6 +208,25 @@ class Framework(Program):
         return [*interpreter, self._file, self._wire, "stream" if self._stream else "whole", prompt]
 
 
+class CloudSdk(Framework):
+    def __init__(self, sdk, stream):
+        super().__init__("sdk", "on_clouds.py", sdk, stream)
+
+    def variables(self, endpoint):
+        addresses = (
+            *("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "AZURE_OPENAI_ENDPOINT"),
+            *("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"),
+        )
+        keys = ("GEMINI_API_KEY", "AZURE_OPENAI_API_KEY", "AWS_ACCESS_KEY_ID")
+        aws = {
+            "AWS_SECRET_ACCESS_KEY": "unused",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        return dict.fromkeys(addresses, endpoint.url) | dict.fromkeys(keys, endpoint.key) | aws
+
+
 def _frameworks(stream):
     return [
         Framework(name, file, wire, stream)
