@@ -28,6 +28,8 @@ from holdgate.api.http.name_warnings import check_filters, send_warnings
 from holdgate.api.http.openapi import describe_problems
 from holdgate.api.http.query import without_empty_parameters
 from holdgate.api.limits import routes as limits
+from holdgate.api.mcp import local as local_mcp
+from holdgate.api.mcp import servers as mcp_servers
 from holdgate.api.policies import apply, replay, review_routes
 from holdgate.api.policies import routes as policies
 from holdgate.api.remotes import upstreams
@@ -62,6 +64,8 @@ def build_api(backend: Backend, budget: BufferBudget) -> Litestar:
         notifications.router,
         slack.router,
         upstreams.router,
+        mcp_servers.router,
+        local_mcp.router(backend.config.max_body + BODY_SLACK),
         upgrade.router,
     ]
     sessions = Sessions(backend.config.sign_in, backend.services.sealer)

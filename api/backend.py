@@ -19,6 +19,7 @@ class ApiConfig:
     platform_sees_arguments: bool
     max_policy_bytes: int
     max_arguments: int
+    max_body: int
     opaque: bool
     proxy_port: int
     judge: JudgeConfig

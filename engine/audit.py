@@ -139,6 +139,7 @@ def _fact_row(fact: LaterFact, position: int) -> Row:
         org=agent.org, id=fact.request_id, call=fact.call, position=position, time=fact.at, ended_at=fact.at,
         agent=agent.name, key_id=agent.key_id, group=agent.group, tier=agent.tier,
         outcome=fact.outcome, detail=fact.detail, format=2, kind=fact.kind, duration_ms=fact.duration_ms,
+        decided_by=fact.by,
     )  # fmt: skip
 
 

@@ -6,24 +6,33 @@ from holdgate.engine.history import queries
 from holdgate.engine.history.histories import Histories
 from holdgate.engine.holds import approvals, deliveries, grants
 from holdgate.engine.judge import clearing
+from holdgate.engine.mcp import pins, rejoining, runs
 from holdgate.engine.state import OrgState, State
 from holdgate.schemas.commands import (
     Abandon,
+    AcceptTools,
     Attach,
+    Cancel,
     Checkpoint,
+    CheckTickets,
     Command,
     Deliver,
     Detach,
     Expire,
+    ForgetTools,
     Inspect,
     JudgeAnswer,
     Poll,
     ReadHistory,
+    ReadTool,
     Refuse,
     Reply,
     Report,
+    ReportRun,
+    ReportTask,
     Resolve,
     Revoke,
+    SeeTools,
     Sweep,
     Watch,
 )
@@ -52,6 +61,8 @@ def _events(
 ) -> list[Event]:
     match command:
         case Inspect():
+            if resumed := inspection.resume(org, command, now, context):
+                return resumed
             event = inspection.inspect(org, histories, command, now, context)
             # Nobody is asked to approve a response that a crash of its proxy could still lose.
             return [] if type(event) is Held and _is_unstored(command) else [event]
@@ -77,7 +88,19 @@ def _events(
             return deliveries.deliver(org, command, now)
         case Checkpoint():
             return audit.checkpoint(command.org, org, now, context)
-        case Poll() | Sweep() | ReadHistory():
+        case ReportRun():
+            return runs.report(command, now)
+        case ReportTask():
+            return runs.report_task(org, command, now)
+        case Cancel():
+            return rejoining.cancel(org, command, now)
+        case SeeTools():
+            return pins.see(org, command, now)
+        case AcceptTools():
+            return pins.accept(org, command, now)
+        case ForgetTools():
+            return pins.forget(org, command, now)
+        case Poll() | Sweep() | ReadHistory() | CheckTickets() | ReadTool():
             return []
     raise TypeError(f"nothing decides {type(command).__name__}")
 
@@ -117,6 +140,14 @@ def answer(state: State, command: Command, now: int = 0) -> list[Reply]:
             return [_whether_given_up(org, command)]
         case ReadHistory():
             return [queries.answer(state.histories, command)]
+        case SeeTools() | ReadTool() | AcceptTools() | ForgetTools():
+            return [pins.answer(org, command, max(now, state.time))]
+        case CheckTickets() | ReportTask():
+            return [runs.answer(org, command, max(now, state.time))]
+        case Cancel():
+            return [rejoining.whether_cancelled(org, command)]
+        case ReportRun():  # one that was recorded has its answer above
+            return [Reply(id=command.id, status="unknown", detail="the report is not on record")]
         case Checkpoint():
             signed = org.signed_length == org.chain_length
             return [

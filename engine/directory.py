@@ -20,6 +20,8 @@ from holdgate.schemas.control import (
     KeyExpirySet,
     KeyRevoked,
     KillSwitchSet,
+    McpServerAdded,
+    McpServerRemoved,
     OrgCreated,
     PersonSeen,
     PolicyWritten,
@@ -96,6 +98,8 @@ class Directory:
     destinations: dict[str, WebhookAdded | SlackConnected] = field(default_factory=dict)
     upstreams: dict[str, dict[str, UpstreamAdded]] = field(default_factory=dict)
     """By org, which is empty for the platform's, and name."""
+    mcp_servers: dict[str, dict[str, McpServerAdded]] = field(default_factory=dict)
+    """Likewise."""
     people: dict[tuple[str, str], set[str]] = field(default_factory=dict)
     """By org and subject, every name that the identity provider has given a person."""
     groups: dict[tuple[str, str], GroupsSeen] = field(default_factory=dict)
@@ -142,6 +146,10 @@ class Directory:
                 self.upstreams.setdefault(change.org, {})[change.name] = change
             case UpstreamRemoved():
                 self.upstreams.get(change.org, {}).pop(change.name, None)
+            case McpServerAdded():
+                self.mcp_servers.setdefault(change.org, {})[change.name] = change
+            case McpServerRemoved():
+                self.mcp_servers.get(change.org, {}).pop(change.name, None)
             case SignInEnded():
                 self.ended_sign_ins.add(change.id)
                 heapq.heappush(self.sign_in_expiries, (change.until, change.id))
@@ -179,6 +187,11 @@ class Directory:
 
     def doubt_about_unknown_key(self) -> str:
         return ", or one that has expired or been revoked" if self.has_forgotten_keys() else ""
+
+    def mcp_server_for(self, agent: Agent, name: str) -> McpServerAdded | None:
+        """An org's own comes before the platform's."""
+        named = (self.mcp_servers.get(org, {}).get(name) for org in (agent.org, ""))
+        return next((each for each in named if each and each.serves(agent.org, agent.group)), None)
 
     def judge_settings(self, org: str) -> JudgeSettings:
         return self.judge.get(org) or JudgeSettings()

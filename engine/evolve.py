@@ -6,6 +6,7 @@ from typing import Any
 from holdgate.engine.audit import HASH_BYTES
 from holdgate.engine.holds import deliveries, passes
 from holdgate.engine.judge.warmup import Trust
+from holdgate.engine.mcp import pins, rejoining, runs
 from holdgate.engine.refused_calls import refused_calls
 from holdgate.engine.state import Delivery, Hold, OrgState, StandingGrant, State
 from holdgate.schemas.commands import Reply
@@ -24,6 +25,11 @@ from holdgate.schemas.events import (
     LaterFact,
     Remembered,
     Request,
+    TicketIssued,
+    TicketSpent,
+    ToolsAccepted,
+    ToolsForgotten,
+    ToolsSeen,
     Voted,
 )
 
@@ -70,7 +76,10 @@ def _held(state: State, event: Held) -> None:
     org = _org(state, event.request.agent.org)
     org.holds[event.request.id] = Hold(event.request, event.terms, list(event.notes))
     if event.custody:
-        org.deliveries[event.request.id] = Delivery(event.custody, event.rejoin_ms, holder=event.request.id)
+        id = event.request.id
+        org.deliveries[id] = Delivery(event.custody, event.rejoin_ms, holder=id)
+        if event.custody.call:
+            rejoining.index(org, id, org.deliveries[id], event.custody.call.tag)
     _mark_session(org, event.request)
     org.usage = org.usage_on(event.at)
     org.usage.judged += len(event.terms.judge_tasks)
@@ -128,7 +137,8 @@ def _forget_old_endings(org: OrgState, now: int) -> None:
             old.append(id)
     for id in old:
         del org.ended[id]
-        org.deliveries.pop(id, None)
+        if delivery := org.deliveries.pop(id, None):
+            rejoining.forget(org, id, delivery)
 
 
 def _delivery_changed(state: State, event: DeliveryChanged) -> None:
@@ -136,6 +146,8 @@ def _delivery_changed(state: State, event: DeliveryChanged) -> None:
     delivery = org.deliveries[event.request_id]
     delivery.holder, delivery.until = event.holder, event.until
     delivery.outcome, delivery.why = event.outcome, event.why
+    if event.tag:
+        rejoining.index(org, event.request_id, delivery, event.tag)
     if event.command_id:
         state.answered[event.command_id] = (event.not_after, deliveries.acknowledgement(org, event))
 
@@ -160,6 +172,20 @@ def count_trust(org: OrgState, event: Ended) -> None:
 
 def _later_fact(state: State, event: LaterFact) -> None:
     _extend_chain(_org(state, event.agent.org), event)
+    if event.command_id:
+        state.answered[event.command_id] = (event.not_after, Reply(id=event.command_id, status="done"))
+
+
+def _ticket_issued(state: State, event: TicketIssued) -> None:
+    runs.keep(_org(state, event.org), event)
+
+
+def _ticket_spent(state: State, event: TicketSpent) -> None:
+    state.answered[event.command_id] = (event.not_after, runs.spend(_org(state, event.org), event))
+
+
+def _tools_changed(state: State, event: ToolsSeen | ToolsAccepted | ToolsForgotten) -> None:
+    pins.apply(_org(state, event.org), event)
 
 
 def _remembered(state: State, event: Remembered) -> None:
@@ -182,6 +208,11 @@ _CHANGES: dict[type[Event], Callable[[State, Any], None]] = {
     LaterFact: _later_fact,
     Remembered: _remembered,
     DeliveryChanged: _delivery_changed,
+    TicketIssued: _ticket_issued,
+    TicketSpent: _ticket_spent,
+    ToolsSeen: _tools_changed,
+    ToolsAccepted: _tools_changed,
+    ToolsForgotten: _tools_changed,
 }
 
 

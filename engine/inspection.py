@@ -7,6 +7,7 @@ from holdgate.engine.history.histories import Histories
 from holdgate.engine.history.outcomes import left_by
 from holdgate.engine.holds import grants, holding, passes
 from holdgate.engine.judge.guards import marks_of
+from holdgate.engine.mcp import pins, rejoining, runs
 from holdgate.engine.policy import UNGOVERNED, Evaluation, Past
 from holdgate.engine.policybook import UnusablePolicyError
 from holdgate.engine.state import OrgState
@@ -28,6 +29,15 @@ from holdgate.schemas.policy import ASKING
 
 _STREAMED_IN_GENERATION_1 = ("anthropic", "chat", "responses")
 """The first release's proxy could redact only their whole bodies."""
+
+
+def resume(org: OrgState, command: Inspect, now: int, context: Context) -> list[Event]:
+    """For an MCP call that has been judged already. Nothing for any other."""
+    call = command.custody.call if command.custody else None
+    if call is None or pins.why_withheld(org, call):
+        return []
+    directory = context.policies.directory
+    return runs.go_on(org, command, call, now, directory) or rejoining.rejoin(org, command, call, now)
 
 
 def inspect(
@@ -93,6 +103,8 @@ def _settle(
         return _decided(command, request, "allowed", "")
     if evaluation.verdict == "reject":
         return _decided(command, request, "rejected", evaluation.reason)
+    if command.custody and command.custody.call and (why := pins.why_withheld(org, command.custody.call)):
+        return _decided(command, request, "refused", why, "not_allowed")
     pass_uses = passes.matching(org, request, findings.calls, evaluation, context) if org.passes else []
     if command.repeats and (refusal := _refused_before(command, request, pass_uses)):
         return refusal

@@ -14,6 +14,7 @@ from holdgate.schemas.durations import DAY_MS
 from holdgate.schemas.events import DeliveryOutcome, Ended, Request, Terms, Vote
 from holdgate.schemas.grants import Grant
 from holdgate.schemas.judge import JudgeNote, JudgeTask
+from holdgate.schemas.mcp import Definition, Server, Ticket
 
 
 @dataclass(slots=True)
@@ -34,7 +35,7 @@ class Hold:
 
 @dataclass(slots=True)
 class Delivery:
-    """Of a proxy's hold. It lasts as long as the hold is remembered."""
+    """Of a proxy's hold, or an MCP call's. It lasts as long as the hold is remembered."""
 
     custody: Custody
     rejoin_ms: int
@@ -44,6 +45,8 @@ class Delivery:
     """When the hold, or its approved response, is given up. Zero while an agent waits for the decision."""
     outcome: DeliveryOutcome = ""
     why: str = ""
+    tags: list[str] = field(default_factory=list)
+    """Of the latest MCP requests that have waited for it."""
 
     @property
     def awaited(self) -> bool:
@@ -78,6 +81,17 @@ class Pass:
 
 
 @dataclass(slots=True)
+class Pins:
+    """One MCP server's tools, as one org knows them."""
+
+    server: Server
+    tools: dict[str, Definition] = field(default_factory=dict)
+    withheld: dict[str, Definition] = field(default_factory=dict)
+    listing_until: int | None = None
+    """As in `ToolsSeen`."""
+
+
+@dataclass(slots=True)
 class Usage:
     """Of the judge, on one UTC day."""
 
@@ -105,6 +119,11 @@ class OrgState:
     """By tool type."""
     sessions: OrderedDict[str, int] = field(default_factory=OrderedDict)
     """The marks of the harness sessions that have any, least recently used first."""
+    calls: dict[str, str] = field(default_factory=dict)
+    """The latest hold of each MCP call, by its digest and by its requests' tags."""
+    tickets: OrderedDict[str, Ticket] = field(default_factory=OrderedDict)
+    pins: dict[str, Pins] = field(default_factory=dict)
+    """By server."""
 
     def find(self, id: str) -> Hold | Ended | None:
         return self.holds.get(id) or self.ended.get(id)

@@ -27,8 +27,12 @@ def default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "holdgate"
 
 
+def user_state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "holdgate"
+
+
 def _running_for_user() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "holdgate" / _RUNNING
+    return user_state_dir() / _RUNNING
 
 
 def prepare(data_dir: Path) -> None:

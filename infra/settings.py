@@ -186,7 +186,11 @@ class Settings(StorageSettings):
     hold_keepalive: Annotated[bool, _PROXY] = False
     """Answer a held stream with 200 at once, and ping it until it is decided."""
     keepalive_interval: Annotated[int, _DURATION, _POSITIVE, _PROXY] = 1000
-    """Between those pings, and between the keepalives of a held stream under `streaming: live`."""
+    """Between those pings, the keepalives of a held stream under `streaming: live`, and a held MCP call's progress."""
+    mcp_wait: Annotated[int, _DURATION, _PROXY] = 50_000
+    """How long a held MCP call waits before its client is told to make it again."""
+    mcp_timeout: Annotated[int, _DURATION, _POSITIVE, _PROXY] = 240_000
+    """How long an MCP server may go without a message while it works on a call."""
     command_timeout: Annotated[
         int, _DURATION, Parameter(validator=validators.Number(gte=100, lte=60_000)), _PROXY
     ] = 5000
@@ -204,11 +208,11 @@ class Settings(StorageSettings):
     """Requests to the judge at once, from one worker. One org gets at most half."""
 
     webhook_allow_private: Annotated[bool, _NOTIFICATIONS] = False
-    """Let orgs' webhooks and upstreams reach any address, this machine's included."""
+    """Let orgs' webhooks, upstreams and MCP servers reach any address, this machine's included."""
     webhook_allow_network: Annotated[str | None, _through(_networks, "CIDR"), _NO_DEFAULT, _NOTIFICATIONS] = (
         None
     )
-    """Private networks that orgs' webhooks and upstreams may reach, as 10.1.0.0/16,..."""
+    """Private networks that orgs' webhooks, upstreams and MCP servers may reach, as 10.1.0.0/16,..."""
     slack_url: Annotated[str, _URL, _NOTIFICATIONS] = "https://slack.com/api"
     """Nothing is sent until an org connects Slack."""
     notify_give_up: Annotated[int, _DURATION, _POSITIVE, _NOTIFICATIONS] = DAY_MS

@@ -2,6 +2,8 @@
 
 import asyncio
 from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -27,8 +29,12 @@ from holdgate.streams.commands.gatekeeper import Inquiry, Question
 from holdgate.streams.services import Services
 from holdgate.streams.telemetry import metrics
 
+if TYPE_CHECKING:
+    from holdgate.proxy.mcp.endpoint import McpEndpoint
+
 logger = structlog.get_logger()
 
+_MCP_PATH = "/mcp/"
 _SHOWN_PATH_CHARACTERS = 200
 _UNINSPECTED = "this route could carry tool calls uninspected, and the agent is governed"
 _NOT_THE_TENANTS = (
@@ -41,6 +47,7 @@ class Proxy:
     def __init__(self, config: ProxyConfig, services: Services, budget: BufferBudget) -> None:
         self._budget = budget
         self._config = config
+        self._services = services
         self._control = services.control
         self._gatekeeper = services.gatekeeper
         self._sessions = Sessions(config.guard)
@@ -48,6 +55,7 @@ class Proxy:
         self._reader = ResponseReader(config)
         self._governed = GovernedFlow(config, services, self._reader)
         self._holds = self._governed.holds
+        self._mcp: asyncio.Task[McpEndpoint] | None = None
         self._answered = metrics.Labelled(metrics.REQUESTS)
         metrics.PROXY_HOLDS.set_function(self._holds.__len__)
 
@@ -65,6 +73,7 @@ class Proxy:
 
     async def drain(self, seconds: float) -> None:
         """Gives requests and holds that long to end, and then lets go of the holds that remain."""
+        self._services.mcp.shut_down()
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -76,7 +85,19 @@ class Proxy:
     async def close(self) -> None:
         await self._sessions.close()
 
+    async def _load_mcp(self) -> "McpEndpoint":
+        """The `mcp` package takes a second and tens of megabytes to load, which a proxy spends only if it must."""
+        await asyncio.to_thread(import_module, "holdgate.proxy.mcp.endpoint")
+        from holdgate.proxy.mcp.endpoint import McpEndpoint
+
+        return McpEndpoint(self._services, self._sessions, self._budget)
+
     async def _serve(self, exchange: Exchange) -> None:
+        if exchange.path.startswith(_MCP_PATH):
+            self._mcp = self._mcp or asyncio.create_task(self._load_mcp())
+            endpoint = await asyncio.shield(self._mcp)
+            await endpoint.serve(exchange, exchange.path.removeprefix(_MCP_PATH).rstrip("/"))
+            return
         route = route_of(exchange)
         exchange.manner = _manner_of(route)
         caller = identify(exchange, self._control)

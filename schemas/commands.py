@@ -8,6 +8,7 @@ from holdgate.schemas.custody import Custody
 from holdgate.schemas.events import Fault
 from holdgate.schemas.grants import GrantWish
 from holdgate.schemas.judge import Opinion
+from holdgate.schemas.mcp import Definition, Execution, Page, Server, Ticket
 from holdgate.schemas.passes import ApprovedCall
 from holdgate.schemas.shapes import Derived, Droppable, PlainShape, Shape
 from holdgate.schemas.verdicts import Agent, Redaction
@@ -85,7 +86,7 @@ class Inspect(Command):
     """Of a follow-up: the id of the refused request that the model was told about."""
     repeats: list[Repeat] = field(default_factory=list)
     custody: Custody | None = None
-    """Set by a proxy, whose response then outlives it and is delivered only by a `Deliver`."""
+    """Set by a proxy, whose response then outlives it and is delivered only by a `Deliver`. So is a held MCP call."""
 
 
 class Refuse(Command):
@@ -211,6 +212,66 @@ class ReadHistory(Command):
     """Sealed."""
 
 
+class Cancel(Command):
+    """An MCP client has cancelled the request with this tag, if that is held."""
+
+    tag: str
+
+
+class ReportRun(Command):
+    """What became of a released MCP call."""
+
+    agent: Agent
+    request_id: str
+    execution: Execution
+    detail: str
+    duration_ms: int
+    ticket: Ticket | None = None
+
+
+class ReportTask(Command):
+    """The task that a call became has ended."""
+
+    agent: Agent
+    ticket: str
+    execution: Execution
+
+
+class CheckTickets(Command):
+    """Changes nothing. The reply's `refused_calls` are those that are not on record."""
+
+    keys: list[str]
+
+
+class SeeTools(Command):
+    """A server has listed these. The reply's `refused_calls` are those to withhold."""
+
+    agent: Agent
+    server: Server
+    definitions: list[Definition]
+    page: Page
+    has_more: bool
+
+
+class ReadTool(Command):
+    """Changes nothing. The reply's note is the tool's pinned definition, or empty."""
+
+    server: Server
+    tool: str
+
+
+class AcceptTools(Command):
+    server: Server
+    definitions: list[Definition]
+    """It takes effect only if each is still the one that is withheld."""
+    by: str
+
+
+class ForgetTools(Command):
+    server: Server
+    by: str
+
+
 class Origin(Shape):
     reply_to: str
     control_position: int
@@ -224,7 +285,7 @@ Status = Literal[
     "approved", "denied", "expired", "abandoned",
     # of any other command
     "done", "unknown", "conflict", "forbidden",
-    # of a request that would be held: store its response, and ask again under a new id
+    # store the response that would be held, or give the tools' definitions, and ask again under a new id
     "unstored",
 ]  # fmt: skip
 
@@ -251,7 +312,7 @@ class Reply(PlainShape):
     """Of a rejection, a denial or a timeout: the calls that it was about. The others only shared their response."""
     approval_id: str = ""
     custody: Custody | None = None
-    """Both in answer to an `Attach`. The other fields then say how that hold stands."""
+    """Both in answer to a request that rejoins a hold. The other fields then say how that hold stands."""
 
 
 COMMANDS: Codec[Origin, Command] = Codec(
@@ -260,6 +321,7 @@ COMMANDS: Codec[Origin, Command] = Codec(
     (
         Inspect, Refuse, Resolve, Abandon, Poll, Checkpoint, Report, JudgeAnswer, Revoke,
         Attach, Detach, Watch, Deliver, Sweep, ReadHistory,
+        Cancel, ReportRun, ReportTask, CheckTickets, SeeTools, ReadTool, AcceptTools, ForgetTools,
     ),
 )  # fmt: skip
 REPLIES: Codec[NoHeader, Reply] = Codec("replies", NoHeader, (Reply,))

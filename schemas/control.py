@@ -6,6 +6,7 @@ from typing import Literal
 from holdgate.schemas.codec import Codec, NoHeader
 from holdgate.schemas.generations import GENERATION
 from holdgate.schemas.judge import JudgeMode, JudgeRoute
+from holdgate.schemas.mcp import Server
 from holdgate.schemas.shapes import Droppable, Shape
 from holdgate.schemas.verdicts import Tier
 
@@ -189,6 +190,20 @@ class UpstreamRemoved(Change):
     name: str
 
 
+class McpServerAdded(Remote):
+    id: str
+    """It stays the same when the server is replaced, and its pinned tools stay with it."""
+
+    @property
+    def server(self) -> Server:
+        return Server(name=self.name, id=self.id)
+
+
+class McpServerRemoved(Change):
+    org: str
+    name: str
+
+
 def generation_after(changes: Sequence[Change], generation: int) -> int:
     for change in changes:
         if isinstance(change, ClusterCreated):
@@ -234,6 +249,8 @@ CONTROL: Codec[Authorship, Change] = Codec(
         KeyExpirySet,
         UpstreamAdded,
         UpstreamRemoved,
+        McpServerAdded,
+        McpServerRemoved,
     ),
 )
 KEYS: Codec[NoHeader, WrappedKey] = Codec("keys", NoHeader, (WrappedKey,))

@@ -3,17 +3,19 @@
 from typing import Literal
 
 from holdgate.schemas.codec import Codec, NoHeader
+from holdgate.schemas.mcp import McpCall
 from holdgate.schemas.shapes import Shape
 
 
 class Custody(Shape):
-    place: Literal["unstored", "log", "proxy"]
+    place: Literal["unstored", "log", "proxy", "client"]
     """An `unstored` response is never held: the decider first has its proxy store it. One too large for the log
-    stays in its `proxy`."""
+    stays in its `proxy`. An MCP call stays with its `client`, which makes it again."""
     offset: int = 0
     """In the org's partition of the responses topic."""
     outlasts_refusal: bool = False
     """A request that rejoins after a refusal needs the response too, in order to tell the model."""
+    call: McpCall | None = None
 
 
 class IndexEntry(Shape):

@@ -7,6 +7,7 @@ from holdgate.schemas.codec import Codec
 from holdgate.schemas.custody import Custody
 from holdgate.schemas.grants import Ask, Grant, GrantUse
 from holdgate.schemas.judge import JudgeNote, JudgeTask
+from holdgate.schemas.mcp import Definition, Server, Ticket
 from holdgate.schemas.passes import ApprovedCall, PassUse
 from holdgate.schemas.shapes import Droppable, PlainShape, Shape
 from holdgate.schemas.verdicts import Agent, Redaction, Ruling
@@ -33,7 +34,7 @@ class Request(PlainShape):
     at: int
     agent: Agent
     source: str
-    """The wire format, or the harness."""
+    """The wire format, the harness, or `mcp`."""
     digest: bytes
     """Keyed digest of the arguments, which outlives them."""
     control_position: int
@@ -45,6 +46,11 @@ class Request(PlainShape):
     """What this call adds to the session's record, for the accumulation guard."""
     follows: str = ""
     """The refused request that the model had been told about when it wrote this response."""
+
+    def asker(self) -> Agent:
+        """For replay. Generation 1 records no entrance, and there only a check has a session."""
+        is_old_check = self.session and self.agent.entrance == "proxy"
+        return self.agent.model_copy(update={"entrance": "check"}) if is_old_check else self.agent
 
 
 class Eligible(Shape):
@@ -206,6 +212,8 @@ class DeliveryChanged(Event):
     """No agent is attached."""
     command_id: str = ""
     not_after: int = 0
+    tag: str = ""
+    """Of the MCP request that has rejoined."""
 
 
 class Declined(Event):
@@ -250,6 +258,10 @@ class LaterFact(Event):
     chain_position: int = 0
     chain: bytes = b""
     """As in `Final`."""
+    by: str = ""
+    command_id: str = ""
+    not_after: int = 0
+    """Both set where no other event shows that its command was carried out."""
 
 
 class Remembered(Event):
@@ -260,6 +272,49 @@ class Remembered(Event):
     sealed: bytes
     history: bytes = b""
     """A sealed `Trace`, or empty."""
+
+
+class TicketIssued(Event):
+    """It replaces one with the same key."""
+
+    org: str
+    ticket: Ticket
+
+
+class TicketSpent(Event):
+    org: str
+    ticket: Ticket
+    command_id: str
+    not_after: int
+
+
+class ToolsSeen(Event):
+    """A server's list differs from what was on record."""
+
+    id: str
+    org: str
+    server: Server
+    pinned: list[Definition]
+    withheld: list[Definition]
+    reverted: list[str]
+    """Those that were withheld, and are as they were pinned again."""
+    announced: list[str]
+    """Those of `withheld` that were not withheld before."""
+    listing_until: int | None
+    """Until when further pages are part of the first listing. None before that has begun."""
+
+
+class ToolsAccepted(Event):
+    id: str
+    org: str
+    server: Server
+    names: list[str]
+    by: str
+
+
+class ToolsForgotten(Event):
+    org: str
+    server: Server
 
 
 class Recorded(Shape):
@@ -279,6 +334,11 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     LaterFact,
     DeliveryChanged,
     Remembered,
+    TicketIssued,
+    TicketSpent,
+    ToolsSeen,
+    ToolsAccepted,
+    ToolsForgotten,
 )
 EVENTS: Codec[Recorded, Event] = Codec("events", Recorded, EVENT_TYPES)
 

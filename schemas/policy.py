@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import product
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -19,7 +20,7 @@ from pydantic import (
 
 from holdgate.schemas.durations import DAY_MS, parse_duration
 from holdgate.schemas.history import AMOUNT_DIGITS, LONGEST_WINDOW_MS
-from holdgate.schemas.verdicts import Tier, Verdict
+from holdgate.schemas.verdicts import Audience, Entrance, Tier, Verdict
 
 Mode = Literal["enforce", "shadow"]
 Streaming = Literal["buffered", "live"]
@@ -131,6 +132,7 @@ AnyVerdict = Annotated[
     WithJsonSchema({"enum": [*get_args(Verdict), "deny", "ask"]}),
 ]
 AnyTier = Annotated[Tier, _choice(get_args(Tier))]
+AnyEntrance = Annotated[Entrance, _choice(get_args(Entrance))]
 Threshold = Annotated[Decimal, BeforeValidator(_threshold), WithJsonSchema({"type": ["number", "string"]})]
 Window = Annotated[str, AfterValidator(_window)]
 Cel = Annotated[str, StringConstraints(min_length=1, max_length=8192)]
@@ -190,6 +192,8 @@ class Rule(_Part):
     """A CEL condition over args, tool, agent, upstream and model."""
     tiers: Annotated[list[AnyTier], Field(min_length=1)] | None = None
     """Limits the rule to agents of these tiers."""
+    sources: Annotated[list[AnyEntrance], Field(min_length=1)] | None = None
+    """Limits the rule to calls that come in by these entrances."""
     limit: Limit | None = None
     """The call must take a total past its max."""
     after: After | None = None
@@ -229,6 +233,9 @@ class Rule(_Part):
             raise ValueError("a rule's id may not be 'default' or start with '#'")
         return self
 
+    def audiences(self) -> set[Audience]:
+        return set(product(self.tiers or get_args(Tier), self.sources or get_args(Entrance)))
+
     def limit_identity(self) -> tuple[object, ...] | None:
         """What its total is known by. A count and a sum are never one total, even under one id."""
         if self.limit is None:
@@ -240,7 +247,7 @@ class Rule(_Part):
     def counted_calls(self) -> tuple[object, ...]:
         """Equal for limits that add up the same thing."""
         conditions = self.arg_gt, self.arg_gte, self.arg_lt, self.arg_lte, self.when, self.after
-        return self.tool.casefold(), set(self.tiers or ()), self.limit and self.limit.sum, *conditions
+        return self.tool.casefold(), self.audiences(), self.limit and self.limit.sum, *conditions
 
 
 class Inspector(_Part):
@@ -279,6 +286,7 @@ class EarlierCall(_Part):
     times: int = Field(default=1, ge=1, le=10_000)
     """How many such calls there were."""
     agent: Name | None = None
+    source: AnyEntrance | None = None
     group: str | None = None
     session: str | None = None
     user: str | None = None
@@ -293,6 +301,7 @@ class PolicyTest(_Part):
     """An object, or raw argument text."""
     verdict: AnyVerdict
     tier: AnyTier = "api"
+    source: AnyEntrance = "proxy"
     agent: Name = "test"
     """The agent's name."""
     group: str = ""

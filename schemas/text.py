@@ -16,3 +16,8 @@ def visible(text: str, keep: str = "") -> str:
         char if char in keep or (char.isprintable() and not _BLANK.match(char)) else ascii(char)[1:-1]
         for char in text
     )
+
+
+def one_line(json: bytes) -> bytes:
+    """In valid JSON, a line can end only where a space could stand."""
+    return json.replace(b"\n", b" ").replace(b"\r", b" ")

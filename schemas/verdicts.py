@@ -7,6 +7,9 @@ from holdgate.schemas.shapes import Droppable, PlainShape, Shape
 
 Verdict = Literal["allow", "redact", "judge", "escalate", "reject"]
 Tier = Literal["interactive", "subagent", "background", "api"]
+Entrance = Literal["proxy", "check", "mcp"]
+Audience = tuple[Tier, Entrance]
+"""What a rule's `tiers` and `sources` select."""
 
 SEVERITY: dict[Verdict, int] = {"allow": 0, "redact": 1, "judge": 2, "escalate": 3, "reject": 4}
 
@@ -21,9 +24,14 @@ class Agent(Shape):
     tier: Tier = "api"
     owner: str = ""
     upstream: Droppable[str] = ""
-    """The named upstream that the proxy sent the request to."""
+    """The named upstream, or the MCP server, that the request is for."""
     model: Droppable[str] = ""
     """As the request names it."""
+    entrance: Droppable[Entrance] = "proxy"
+
+    @property
+    def audience(self) -> Audience:
+        return self.tier, self.entrance
 
 
 class ShadowRuling(Shape):

@@ -8,6 +8,7 @@ from holdgate.streams.crypto.keyring import Keyring
 from holdgate.streams.crypto.sealing import Sealer
 from holdgate.streams.held.store import HeldStore
 from holdgate.streams.log.interface import Log
+from holdgate.streams.mcp.calls import McpCalls
 from holdgate.streams.projections.control import Control
 
 
@@ -20,3 +21,4 @@ class Services:
     sender: Sender
     gatekeeper: Gatekeeper
     held: HeldStore
+    mcp: McpCalls

@@ -16,8 +16,10 @@ from holdgate.api.backend import Backend
 from holdgate.api.http.errors import ApiError
 from holdgate.api.http.fields import LATEST_MS, Page, moment_ms
 from holdgate.api.http.name_warnings import AnyRequest, warn
+from holdgate.engine.audit import Row
 from holdgate.engine.verification import Linked
 from holdgate.schemas.events import RELEASING, Outcome
+from holdgate.schemas.mcp import SOURCE, Execution
 from holdgate.schemas.moments import instant
 from holdgate.schemas.verdicts import Verdict
 from holdgate.streams.audit.exports import ExportFormat, to_record
@@ -68,7 +70,22 @@ class AuditItem(BaseModel):
     model: str = ""
     attached: bool | None = None
     delivered: bool | None = None
-    """Both as on the approval. They are null unless a proxy held the call's response."""
+    """Both as on the approval. They are null unless a proxy held the call's response, or an MCP call was held."""
+    execution: Execution | None = None
+    duration_ms: int | None = None
+    """Both only of an MCP call that was released."""
+
+
+class ToolEvent(BaseModel):
+    time: datetime
+    org: str
+    outcome: str
+    """`pinned`, `withheld`, `reverted`, `accepted` or `forgotten`."""
+    detail: str
+    agent: str
+    """The one that listed the tools."""
+    decided_by: str
+    position: int
 
 
 async def _selection(
@@ -130,12 +147,34 @@ async def list_audit(
     """One item for each call, newest first."""
     database = await backend.audit.current()
     found = await queries.page(database, selection, _page_key(cursor) if cursor else None, limit + 1)
-    deliveries = await queries.latest_deliveries(database, selection.org, [linked.row for linked in found])
+    rows = [linked.row for linked in found]
+    deliveries = await queries.latest_deliveries(database, selection.org, rows)
+    executions = await queries.latest_executions(
+        database, selection.org, list(filter(_is_released_to_mcp, rows))
+    )
     last = found[limit - 1].row if len(found) > limit else None
     return Page(
-        items=[_item(linked, deliveries.get(linked.row.id)) for linked in found[:limit]],
+        items=[
+            _item(linked, deliveries.get(linked.row.id), executions.get(linked.row.id))
+            for linked in found[:limit]
+        ],
         next=f"{last.time}:{last.id}:{last.call}" if last else None,
     )
+
+
+@get("/tools")
+async def list_tool_events(
+    backend: Backend,
+    caller: Caller,
+    org: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: Annotated[int, Parameter(ge=1, le=1000)] = 100,
+) -> Page[ToolEvent]:
+    """When MCP servers' tools were pinned, withheld and accepted, newest first."""
+    selection = await _selection(backend, caller, org, since, until)
+    rows = await queries.tool_changes(await backend.audit.current(), selection, limit)
+    return Page(items=[ToolEvent(**row._asdict() | {"time": instant(row.time)}) for row in rows])
 
 
 @get("/stats")
@@ -197,8 +236,18 @@ def _zone(name: str) -> ZoneInfo:
         raise ApiError(400, f"zone: {name[:64]!r} is not a time zone such as Europe/Berlin") from None
 
 
-def _item(linked: Linked, delivery: str | None) -> AuditItem:
-    item = AuditItem.model_validate(to_record(linked))
+def _is_released_to_mcp(row: Row) -> bool:
+    """A check may give any name for its harness, and has no upstream."""
+    return row.source == SOURCE and bool(row.upstream) and row.outcome in RELEASING
+
+
+def _item(linked: Linked, delivery: str | None, execution: tuple[str, int] | None) -> AuditItem:
+    record = to_record(linked) | {"duration_ms": None}
+    if execution:
+        record["execution"], record["duration_ms"] = execution
+    elif _is_released_to_mcp(linked.row) and delivery in (None, "delivered"):
+        record["execution"] = "unknown"
+    item = AuditItem.model_validate(record)
     if delivery:
         item.attached = delivery == "attached" and (item.outcome == "pending" or item.outcome in RELEASING)
         item.delivered = delivery == "delivered"
@@ -217,7 +266,15 @@ def _page_key(cursor: str) -> PageKey:
 
 router = Router(
     "/audit",
-    route_handlers=[list_audit, audit_stats, audit_values, export_audit, public_key, rebuild_audit],
+    route_handlers=[
+        list_audit,
+        list_tool_events,
+        audit_stats,
+        audit_values,
+        export_audit,
+        public_key,
+        rebuild_audit,
+    ],
     guards=[allow("auditor")],
     dependencies={"selection": Provide(_selection)},
     tags=["audit"],

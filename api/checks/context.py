@@ -23,8 +23,8 @@ class _Sent(BaseModel):
 def background_of(user: Any, sent: Any, headers: Headers, session_id: str | None) -> Background:
     """The ids as `conversation_of` orders them, after the check's own `user`. What is not text is no id."""
     context = sent if isinstance(sent, dict) else {}
-    sessions = context.get("session"), _header(headers, SESSION_HEADER), session_id
-    users = user, context.get("user"), _header(headers, USER_HEADER)
+    sessions = context.get("session"), header_of(headers, SESSION_HEADER), session_id
+    users = user, context.get("user"), header_of(headers, USER_HEADER)
     return Background(_first_id(sessions), _first_id(users))
 
 
@@ -32,7 +32,7 @@ def _first_id(given: Iterable[Any]) -> str:
     return storable_id(next((each for each in given if each and isinstance(each, str)), ""))
 
 
-def _header(headers: Headers, name: str) -> str:
+def header_of(headers: Headers, name: str) -> str:
     return header_text(headers.get(name, "").encode("latin-1"))
 
 
@@ -44,7 +44,7 @@ def conversation_of(sent: Any, headers: Headers, session_id: str | None) -> Conv
         field = "".join(f".{part}" for part in error.errors()[0]["loc"])
         wanted = "text" if field else f"an object with any of {', '.join(_Sent.model_fields)}"
         raise ApiError(400, f"context{field}: must be {wanted}") from None
-    user, session = _header(headers, USER_HEADER), _header(headers, SESSION_HEADER)
+    user, session = header_of(headers, USER_HEADER), header_of(headers, SESSION_HEADER)
     return Conversation(
         given.model or "",
         given.user or user,

@@ -83,7 +83,7 @@ class Confirmation(BaseModel):
 async def _agent(caller: Caller) -> Agent:
     if caller.key is None or not caller.org:
         raise ApiError(403, "this needs an agent's key")
-    return caller.key.agent.model_copy(update={"tier": caller.key.created.tier})
+    return caller.key.agent.model_copy(update={"tier": caller.key.created.tier, "entrance": "check"})
 
 
 @post("/check", status_code=200)

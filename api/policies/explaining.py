@@ -22,7 +22,7 @@ from holdgate.engine.policybook import UnusablePolicyError
 from holdgate.schemas.calls import Call, Reading
 from holdgate.schemas.history import Background
 from holdgate.schemas.standings import ShownStanding
-from holdgate.schemas.verdicts import Agent, Tier, Verdict
+from holdgate.schemas.verdicts import Agent, Entrance, Tier, Verdict
 from holdgate.streams.clock import now_ms
 
 _WITHOUT_HISTORY = "Earlier calls are left out: totals are only for those who may see an org's arguments."
@@ -34,6 +34,7 @@ class Question(Body):
     arguments: Any = ""
     """An object, or its JSON text."""
     tier: Tier = "api"
+    source: Entrance = "proxy"
     session: str = ""
     user: str = ""
     upstream: str = ""
@@ -54,7 +55,7 @@ async def explained(backend: Backend, caller: Caller, place: PolicyTarget, data:
     directory, threads = backend.directory, backend.policy_threads
     agent, layers = _agent_at(place, data, directory), place.layers(directory)
     text = data.arguments if isinstance(data.arguments, str) else json.dumps(data.arguments)
-    call = Call((Reading(data.tool, text),))
+    call = Call((Reading(data.tool, text),), namespace=data.upstream if data.source == "mcp" else "")
     policy = await threads.run(caller.org, compiled, layers, backend.services.control.policies.plugins)
     past = Past(History(), now_ms(), Background(storable_id(data.session), storable_id(data.user)))
     sees_history = caller.sees_arguments and place.org in directory.orgs
@@ -83,6 +84,7 @@ def _agent_at(place: PolicyTarget, data: Question, directory: Directory) -> Agen
         name=place.agent,
         key_id=next(key_ids, ""),
         group=group,
+        entrance=data.source,
         **data.model_dump(include={"tier", "upstream", "model"}),
     )
 

@@ -20,11 +20,10 @@ from holdgate.streams.remotes.credentials import (
 )
 
 MOST_OF_AN_ORG = 100
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 R = TypeVar("R", bound=Remote)
-RemoteName = Annotated[
-    str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$", description="Letters, digits, `_`, `.` and `-`.")
-]
+RemoteName = Annotated[str, Field(pattern=NAME_PATTERN, description="Letters, digits, `_`, `.` and `-`.")]
 
 _CREDENTIAL_NAMES = {"aws": "AWS credentials", "google": "Google's credentials"}
 

@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from holdgate.engine.holds import approvals
+from holdgate.engine.mcp.pins import why_withheld
 from holdgate.engine.state import Delivery, OrgState
 from holdgate.schemas.commands import Abandon, Attach, Deliver, Detach, Expire, Need, Reply, Sweep, Watch
 from holdgate.schemas.events import RELEASING, DeliveryChanged, Ended, Event, Held, LaterFact
+from holdgate.schemas.mcp import McpCall
 
 ATTACHMENT, DELIVERY = "attachment", "delivery"
 """The kinds of later fact."""
@@ -27,7 +29,7 @@ def attach(org: OrgState, command: Attach, now: int) -> list[Event]:
     id, delivery = ids[0], org.deliveries[ids[0]]
     until = 0 if id in org.holds else _time_to_deliver(delivery, now)
     changed = _changed(id, now, command, holder=command.id, until=until)
-    return [changed, _fact(org, id, now, ATTACHMENT, "attached", "the request was sent again")]
+    return [changed, fact_about(org, id, now, ATTACHMENT, "attached", "the request was sent again")]
 
 
 def detach(org: OrgState, command: Detach, now: int) -> list[Event]:
@@ -35,8 +37,10 @@ def detach(org: OrgState, command: Detach, now: int) -> list[Event]:
     if not (delivery and delivery.awaited and delivery.holder and delivery.holder == command.holder):
         return []
     until = now - command.ago_ms + delivery.rejoin_ms
+    if delivery.custody.call:  # an MCP client may come back until the deadline
+        until = delivery.until or org.holds[id].terms.deadline
     changed = _changed(id, now, command, until=min(until, delivery.until or until), why=command.detail)
-    return [changed, _fact(org, id, now, ATTACHMENT, "detached", command.detail)]
+    return [changed, fact_about(org, id, now, ATTACHMENT, "detached", command.detail)]
 
 
 def watch(org: OrgState, command: Watch, now: int) -> list[Event]:
@@ -55,10 +59,14 @@ def deliver(org: OrgState, command: Deliver, now: int) -> list[Event]:
     id = command.approval_id
     if id in org.holds or not _is_collectable(org, id, command.key_id, now):
         return []
-    if org.deliveries[id].holder not in ("", command.holder):
+    delivery = org.deliveries[id]
+    if call := delivery.custody.call:  # any of the requests that wait for it may be the one
+        if why_withheld(org, call):
+            return []
+    elif delivery.holder not in ("", command.holder):
         return []
     changed = _changed(id, now, command, holder=command.holder, outcome="delivered")
-    return [changed, _fact(org, id, now, DELIVERY, "delivered", "", now - org.ended[id].at)]
+    return [changed, fact_about(org, id, now, DELIVERY, "delivered", "", now - org.ended[id].at)]
 
 
 def give_up(org: OrgState, command: Abandon | Expire, now: int) -> list[Event]:
@@ -72,7 +80,7 @@ def give_up(org: OrgState, command: Abandon | Expire, now: int) -> list[Event]:
     if id in org.holds:
         return [approvals.ending(org.holds[id], now, "abandoned", why)]
     changed = DeliveryChanged(at=now, org=command.org, request_id=id, outcome="undelivered", why=why)
-    return [changed, _fact(org, id, now, DELIVERY, "undelivered", why, now - org.ended[id].at)]
+    return [changed, fact_about(org, id, now, DELIVERY, "undelivered", why, now - org.ended[id].at)]
 
 
 def first_attachment(held: Held) -> LaterFact:
@@ -83,10 +91,22 @@ def first_attachment(held: Held) -> LaterFact:
 
 
 def after_ending(delivery: Delivery, ended: Ended) -> None:
-    if ended.outcome not in RELEASING:
+    if delivery.custody.call:
+        _after_calls_ending(delivery, ended)
+    elif ended.outcome not in RELEASING:
         delivery.holder, delivery.until, delivery.outcome = "", 0, "undelivered"
     elif delivery.holder:
         delivery.until = _time_to_deliver(delivery, ended.at)
+
+
+def _after_calls_ending(delivery: Delivery, ended: Ended) -> None:
+    """The outcome waits for a client that is away until the hold's deadline, be it an approval or a refusal."""
+    if ended.outcome in RELEASING:
+        soonest = _time_to_deliver(delivery, ended.at) if delivery.holder else ended.at + delivery.rejoin_ms
+        delivery.until = max(soonest, ended.terms.deadline)
+    else:
+        until = max(ended.at + ended.terms.rejoin_window_ms, 0 if delivery.holder else ended.terms.deadline)
+        delivery.holder, delivery.until, delivery.outcome = "", until, "undelivered"
 
 
 def need_of(org: OrgState, id: str, now: int) -> Need:
@@ -117,6 +137,8 @@ def answer(org: OrgState, command: Attach | Detach | Watch | Deliver | Sweep, no
             done = delivery.awaited and _is_watched(delivery, command, now)
     if done:
         return Reply(id=command.id, status="done")
+    if call := delivery.custody.call:
+        return Reply(id=command.id, status="conflict", detail=_why_not_run(org, delivery, call))
     if delivery.outcome == "undelivered" or (delivery.awaited and delivery.has_lapsed(now)):
         return Reply(id=command.id, status="conflict", detail="its response can no longer be collected")
     return Reply(id=command.id, status="conflict", detail="another request has taken its place")
@@ -126,6 +148,14 @@ def acknowledgement(org: OrgState, event: DeliveryChanged) -> Reply:
     if event.holder == event.command_id:
         return _standing(org, event.command_id, event.request_id)
     return Reply(id=event.command_id, status="done")
+
+
+def _why_not_run(org: OrgState, delivery: Delivery, call: McpCall) -> str:
+    if delivery.outcome == "delivered":
+        return "another request for the same call has run it, and an approval is for one run"
+    if delivery.outcome:
+        return delivery.why
+    return why_withheld(org, call) or "its approval has lapsed"
 
 
 def _why_not_attached(org: OrgState, command: Attach, now: int) -> Reply:
@@ -175,7 +205,7 @@ def _changed(id: str, now: int, command: Attach | Detach | Watch | Deliver, **fi
     )
 
 
-def _fact(
+def fact_about(
     org: OrgState, id: str, now: int, kind: str, outcome: str, detail: str, duration_ms: int = 0
 ) -> LaterFact:
     agent = (org.holds.get(id) or org.ended[id]).request.agent

@@ -7,7 +7,7 @@ from holdgate.engine.policy.editing import is_unconditional
 from holdgate.engine.policy.names import Glob
 from holdgate.schemas.policy import ASKING, PolicyDocument, Rule
 
-_CLEARED_TIERS = {"interactive", "subagent"}
+_CLEARED = {("interactive", "check"), ("subagent", "check")}
 
 
 class AskingRules:
@@ -15,11 +15,7 @@ class AskingRules:
 
     def __init__(self, document: PolicyDocument) -> None:
         self._inspectors = [
-            [
-                (Glob(rule.tool), rule)
-                for rule in part.rules
-                if _CLEARED_TIERS & set(rule.tiers or _CLEARED_TIERS)
-            ]
+            [(Glob(rule.tool), rule) for rule in part.rules if _CLEARED & rule.audiences()]
             + ([(Glob("*"), Rule(tool="*", verdict=part.default))] if part.default else [])
             for part in document.inspectors
             if part.mode == "enforce"

@@ -9,7 +9,7 @@ from holdgate.engine.policy.errors import PolicyError
 from holdgate.engine.policy.matches import Match
 from holdgate.engine.policy.names import Glob
 from holdgate.engine.policy.thresholds import Scale
-from holdgate.schemas.verdicts import Tier
+from holdgate.schemas.verdicts import Audience
 
 _CACHED_REGIONS = 32
 _MAX_BOXES = 64
@@ -25,29 +25,32 @@ Box = dict[Scale, int]
 
 class CompiledRule(NamedTuple):
     glob: Glob
-    tiers: list[Tier] | None
+    audiences: set[Audience] | None
     box: Box
     when: Condition | None
     match: Match
     doubt: str = ""
     """What leaves it only possible that its `limit` or `after` holds."""
 
-    def mismatch(self, names: tuple[str, ...], tier: Tier, bare: str = "") -> str:
+    def mismatch(self, names: tuple[str, ...], audience: Audience, bare: str = "") -> str:
         """Why the rule cannot apply whatever the arguments, or nothing."""
         restricts = self.match.verdict != "allow"
         if not (any(map(self.glob.covers, names)) or (bare and restricts and self.glob.covers_bare(bare))):
             return "it is for another tool"
-        return "" if self.is_for(tier) else "it is for another tier"
+        if self.is_for(audience):
+            return ""
+        has_tier = any(tier == audience[0] for tier, _ in self.audiences or ())
+        return f"it is for another {'source' if has_tier else 'tier'}"
 
-    def is_for(self, tier: Tier) -> bool:
-        return not self.tiers or tier in self.tiers
+    def is_for(self, audience: Audience) -> bool:
+        return not self.audiences or audience in self.audiences
 
     def takes_any_tool(self) -> bool:
         return self.match.pattern == "*" and not (self.when and self.when.uses_tool)
 
 
 class Candidates:
-    """The rules for some tool names and a tier."""
+    """The rules for some tool names and an audience."""
 
     def __init__(self, rules: list[CompiledRule]) -> None:
         self.rules = rules

@@ -82,9 +82,9 @@ def _ago(earlier: EarlierCall) -> int:
 
 def _call_of(test: PolicyTest) -> Call:
     text = test.arguments if isinstance(test.arguments, str) else exact_json(test.arguments)
-    return Call((Reading(test.tool, text),))
+    return Call((Reading(test.tool, text),), namespace=test.upstream if test.source == "mcp" else "")
 
 
 def _agent_of(test: PolicyTest) -> Agent:
     fields = test.model_dump(include={"org", "group", "tier", "owner", "upstream", "model"})
-    return Agent(name=test.agent, **fields)
+    return Agent(name=test.agent, entrance=test.source, **fields)

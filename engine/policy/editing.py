@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import get_args
 
 from holdgate.engine.policy.errors import PolicyError
 from holdgate.engine.policy.names import Glob
 from holdgate.engine.policy.reading import validate
 from holdgate.engine.policy.thresholds import comparisons
 from holdgate.schemas.policy import Inspector, PolicyDocument, Rule
-from holdgate.schemas.verdicts import SEVERITY, Tier
+from holdgate.schemas.verdicts import SEVERITY
 
 
 def set_rule(
@@ -60,10 +59,6 @@ def set_rule(
     return document.model_copy(update={"inspectors": parts if targets else [*parts, home]})
 
 
-def _tiers(rule: Rule) -> set[Tier]:
-    return set(rule.tiers or get_args(Tier))
-
-
 def is_unconditional(rule: Rule) -> bool:
     return not (rule.when or rule.limit or rule.after or any(comparisons(rule)))
 
@@ -73,7 +68,7 @@ def _has_same_condition(old: Rule, new: Rule) -> bool:
 
 
 def _covers(old: Rule, new: Rule) -> bool:
-    return bool(_tiers(old) & _tiers(new)) and Glob(old.tool).covers(new.tool)
+    return bool(old.audiences() & new.audiences()) and Glob(old.tool).covers(new.tool)
 
 
 def _covering(rules: list[Rule], new: Rule) -> list[int]:
@@ -82,12 +77,12 @@ def _covering(rules: list[Rule], new: Rule) -> list[int]:
 
 def _reachable(rules: list[Rule], new: Rule) -> Iterator[Rule]:
     """The rules that some call of the new rule's tool and tiers still gets to."""
-    open_tiers = _tiers(new)
+    open_to = new.audiences()
     for old in rules:
-        if _tiers(old) & open_tiers:
+        if old.audiences() & open_to:
             yield old
             if _covers(old, new) and (is_unconditional(old) or _has_same_condition(old, new)):
-                open_tiers -= _tiers(old)
+                open_to -= old.audiences()
 
 
 def _rejects(part: Inspector, new: Rule) -> bool:
@@ -121,7 +116,7 @@ def _with_rule(part: Inspector, new: Rule) -> Inspector:
         if not (
             old.tool.casefold() == new.tool.casefold()
             and _has_same_condition(old, new)
-            and _tiers(old) <= _tiers(new)
+            and old.audiences() <= new.audiences()
         )
     ]
     return part.model_copy(update={"rules": [*part.rules[:place], new, *kept]})

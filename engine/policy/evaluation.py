@@ -18,8 +18,9 @@ from holdgate.engine.policy.remembering.recall import Past, Recall
 from holdgate.engine.policy.rules import RuleInspector
 from holdgate.engine.policy.rulings import MAX_TOOL_NAME, RulingWithTerms, Source, SourcedMatch, rule_on
 from holdgate.engine.policy.subjects import Parsed, Subject
-from holdgate.engine.tools import Classification, classify_by_name
-from holdgate.schemas.calls import NO_LINKS, Call, Links
+from holdgate.engine.tools import Classification, classify_by_name, harness_tool_in
+from holdgate.engine.tools.names import SHELLS
+from holdgate.schemas.calls import NO_LINKS, Call, Links, Reading
 from holdgate.schemas.history import LONGEST_WINDOW_MS
 from holdgate.schemas.policy import Mode, OnRefusal, PolicyDocument, Streaming
 from holdgate.schemas.verdicts import SEVERITY, Agent, Redaction, Ruling, Verdict
@@ -138,7 +139,7 @@ class Policy:
         self.enforced = not self._stages or any(stage.mode == "enforce" for stage in self._stages)
         self._weight = _Weight.of([stage for stage in self._stages if stage.source.enforced])
         self._shadow_weight = _Weight.of([stage for stage in self._stages if not stage.source.enforced])
-        self._by_name: dict[tuple[str, str, str, str], RulingWithTerms] = {}
+        self._by_name: dict[tuple[str, ...], RulingWithTerms] = {}
         """Those that no argument had a part in, and that cost nothing beyond their name."""
         remembering = [
             (rule, source.enforced)
@@ -197,6 +198,24 @@ class Policy:
             verdict, reason, rulings, redactions, quorum, timeout_ms, matched, assessments, recall
         )
 
+    def always_rejects(self, server: str, tool: str, agent: Agent, budget: Budget) -> bool:
+        """Whether no call to a server's tool could pass. In doubt one could, and it is judged when it is made."""
+        call = Call((Reading(tool, "{}"),), namespace=server)
+        action = Action(call.readings[0])
+        found = classify_action(call, action, "", NO_LINKS, budget)
+        if harness_tool_in(tool) in SHELLS:  # its further names come from its arguments
+            found = found._replace(bare=())
+        subject = Subject(call, action, found, found.parts[0], agent, {})
+        try:
+            return any(
+                source.enforced
+                and isinstance(inspector, RuleInspector)
+                and inspector.always_rejects(subject, budget)
+                for _, _, source, inspector in self._stages
+            )
+        except OverBudgetError:
+            return False
+
     def _response(self, agent: Agent, cwd: str, links: Links, budget: Budget, past: Past | None) -> _Response:
         shadow_budget, recall = Budget() if self._shadow_weight.inspectors else budget, None
         if rules := self.remembering:
@@ -250,7 +269,7 @@ class Policy:
         action, agent = actions[0], response.agent
         name = action.reading.name
         plain = len(actions) == 1 and action.script is None
-        key = (name, call.namespace, call.executed_by, agent.tier)
+        key = (name, call.namespace, call.executed_by, agent.tier, agent.entrance)
         named = classify_by_name(name, server_of(call)) if plain else None
         if named is None:
             classifications, subjects = self._subjects(call, actions, response)

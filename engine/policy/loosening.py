@@ -6,12 +6,11 @@ Conditions in CEL are compared as text. In doubt a rule is reported, with "may".
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import get_args
 
 from holdgate.engine.policy.names import Glob
 from holdgate.engine.policy.thresholds import Scale, comparisons
 from holdgate.schemas.policy import ASKING, Inspector, PolicyDocument, Rule
-from holdgate.schemas.verdicts import SEVERITY, Tier
+from holdgate.schemas.verdicts import SEVERITY
 
 MOST_RULES = 500
 """On each side. Every rule is compared with every other."""
@@ -96,13 +95,9 @@ def _terms(rule: Rule) -> str:
     return rule.verdict
 
 
-def _tiers(rule: Rule) -> set[Tier]:
-    return set(rule.tiers or get_args(Tier))
-
-
 def _takes_all(one: Rule, other: Rule) -> bool:
     """Whether `one` certainly matches every call that `other` does."""
-    if not (_glob(one.tool).covers(other.tool) and _tiers(one) >= _tiers(other)):
+    if not (_glob(one.tool).covers(other.tool) and one.audiences() >= other.audiences()):
         return False
     if one.when not in (None, other.when) or one.after not in (None, other.after):
         return False
@@ -121,7 +116,7 @@ def _overlap(one: Rule, other: Rule) -> bool:
         )
         if not (wild and other_wild and (start.startswith(other_start) or other_start.startswith(start))):
             return False
-    return bool(_tiers(one) & _tiers(other)) and all(ones & its for ones, its in _regions(one, other))
+    return bool(one.audiences() & other.audiences()) and all(ones & its for ones, its in _regions(one, other))
 
 
 def _regions(one: Rule, other: Rule) -> Iterator[list[int]]:

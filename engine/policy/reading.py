@@ -40,7 +40,7 @@ _TEXT_KEYS |= {
     "approvals",
     "times",
 }  # pydantic would write out the Decimal 1e999999999 to see if it is a whole number
-_LIST_KEYS = {"per", "tiers", "redact"}
+_LIST_KEYS = {"per", "tiers", "sources", "redact"}
 # Anything else left blank is likely a slip, and dropping it could widen a rule.
 _MAY_BE_BLANK = {"rules", "tests", "summary", "arguments", "config", "history"}
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}

@@ -17,7 +17,7 @@ from holdgate.engine.policy.thresholds import Scale, comparisons
 from holdgate.engine.tools import Part
 from holdgate.schemas.durations import parse_duration
 from holdgate.schemas.policy import Inspector, Rule
-from holdgate.schemas.verdicts import Tier
+from holdgate.schemas.verdicts import Audience
 
 _CACHED_NAMES = 4096
 _CACHED_NAME_LENGTH = 256
@@ -50,14 +50,14 @@ class RuleInspector:
 
     def inspect(self, subject: Subject, budget: Budget) -> list[Match]:
         """Every match that the subject could have: at most one, unless it is ambiguous or unreadable."""
-        tier = subject.agent.tier
-        matches = self._for_any_program(subject.part, tier, budget) if subject.part.unknown else []
+        audience = subject.agent.audience
+        matches = self._for_any_program(subject.part, audience, budget) if subject.part.unknown else []
         matches += self._first_match(subject, budget)
         if subject.is_wrapper:  # the calls inside it meet these rules, and it does nothing else
             return [match for match in matches if match.rule not in self._for_any_tool]
         # Added to what the whole name gets, so that a bare name can only make the verdict more severe.
         for part in subject.bare:
-            further = self._for_any_program(part, tier, budget) if part.unknown else []
+            further = self._for_any_program(part, audience, budget) if part.unknown else []
             further += self._first_match(subject, budget, part.type)
             known = set(matches)
             matches += [each for each in further if each.verdict != "allow" and each not in known]
@@ -66,9 +66,29 @@ class RuleInspector:
             matches += [
                 rule.match.in_doubt(subject.any_tool)
                 for rule in self._rules
-                if rule.match.verdict != "allow" and rule.is_for(tier)
+                if rule.match.verdict != "allow" and rule.is_for(audience)
             ]
         return matches
+
+    def always_rejects(self, subject: Subject, budget: Budget) -> bool:
+        """Whatever the arguments and the history. A condition that reads neither is settled here."""
+        bare_names = ["", *(part.type for part in subject.bare)]
+        budget.spend(MICROSECOND * len(self._rules) * len(bare_names))
+        return any(self._reaches_only_rejects(subject, budget, bare) for bare in bare_names)
+
+    def _reaches_only_rejects(self, subject: Subject, budget: Budget, bare: str) -> bool:
+        unread = subject.unread(budget)
+        for position, rule in enumerate(self._rules):
+            if rule.mismatch(subject.names, subject.agent.audience, bare):
+                continue
+            holds: bool | None = True
+            if rule.when:
+                holds = rule.when.run(unread.facts) if rule.when.pay(unread) else None
+            if holds is not False and rule.match.verdict != "reject":
+                return False
+            if holds and not rule.box and position not in self.remembering:
+                return True
+        return False
 
     def _first_match(self, subject: Subject, budget: Budget, bare: str = "") -> list[Match]:
         candidates = self._candidates(subject, bare)
@@ -84,7 +104,7 @@ class RuleInspector:
             for match in candidates.first_match(subject.unread(budget))
         ]
 
-    def _for_any_program(self, part: Part, tier: Tier, budget: Budget) -> list[Match]:
+    def _for_any_program(self, part: Part, audience: Audience, budget: Budget) -> list[Match]:
         """A command that cannot be read might be one that a rule names. A person is asked, at the least."""
         budget.spend(MICROSECOND * len(self._rules))
         below = f"{part.type.casefold()}."
@@ -93,13 +113,13 @@ class RuleInspector:
             for rule in self._rules
             if rule.match.verdict in _NEEDING_A_PERSON
             and rule.match.pattern.casefold().startswith(below)
-            and rule.is_for(tier)
+            and rule.is_for(audience)
         ]
 
     def explain(self, subject: Subject, budget: Budget, spare: Budget) -> list[Step]:
         """`budget` is used as a decision would use it, and `spare` pays for saying why."""
         spare.spend(2 * MICROSECOND * len(self._rules) * (1 + len(subject.bare)))
-        names, tier = subject.names, subject.agent.tier
+        names, audience = subject.names, subject.agent.audience
         bare_names = ["", *(part.type for part in subject.bare)]
         passed_over = {
             rule.compiled.match.rule: rule.why_not()
@@ -113,29 +133,30 @@ class RuleInspector:
         for rule in self._rules:
             name, verdict = rule.match.rule, rule.match.verdict
             if name in taken:
-                why, verdict = _why_taken(taken[name], rule.mismatch(names, tier)), taken[name].verdict
+                why, verdict = _why_taken(taken[name], rule.mismatch(names, audience)), taken[name].verdict
             elif subject.is_wrapper and name in self._for_any_tool:
                 why = "it is tried on the calls that the script makes"
             else:
-                why = min(rule.mismatch(names, tier, bare) for bare in bare_names)
+                why = min(rule.mismatch(names, audience, bare) for bare in bare_names)
                 why = why or passed_over.get(name, "an earlier rule takes the call")
             steps.append(Step(name, verdict, name in taken, why))
         return steps
 
     def _candidates(self, subject: Subject, bare: str) -> Candidates:
         """A rule that remembers is among them only if its `limit` and `after` hold, or may."""
-        names, tier, holding = subject.names, subject.agent.tier, subject.holding
+        names, audience, holding = subject.names, subject.agent.audience, subject.holding
         doubts = (
             {at: holding[rule] for at, rule in self.remembering.items() if rule in holding} if holding else {}
         )
-        key = (names, tier, bare, *doubts.items())
+        key = (names, audience, bare, *doubts.items())
         candidates = self._by_name.get(key)
         if candidates is None:
             candidates = Candidates(
                 [
                     rule._replace(doubt=doubts[at]) if at in doubts else rule
                     for at, rule in enumerate(self._rules)
-                    if (at in doubts or at not in self.remembering) and not rule.mismatch(names, tier, bare)
+                    if (at in doubts or at not in self.remembering)
+                    and not rule.mismatch(names, audience, bare)
                 ]
             )
             if max(map(len, names)) <= _CACHED_NAME_LENGTH:
@@ -188,4 +209,5 @@ def _compile(rule: Rule, inspector: str, name: str, scales: dict[str, Scale]) ->
         approvers=tuple(rule.approvers or ()),
         rejoin_ms=rejoin_ms,
     )
-    return CompiledRule(Glob(rule.tool), rule.tiers, box, when, match)
+    audiences = rule.audiences() if rule.tiers or rule.sources else None
+    return CompiledRule(Glob(rule.tool), audiences, box, when, match)

@@ -133,7 +133,7 @@ class Comparer(Tally):
 
     def _evaluate(self, policy: Policy, request: Request, findings: Findings) -> Evaluation:
         past = self._history.before(request, findings) if policy.remembering else None
-        return policy.evaluate(findings.calls, request.agent, findings.cwd, findings.links, past=past)
+        return policy.evaluate(findings.calls, request.asker(), findings.cwd, findings.links, past=past)
 
     def _evaluate_covered(self, policy: Policy, request: Request, findings: Findings) -> Evaluation:
         """For a subclass that may know the answer already."""

@@ -61,7 +61,7 @@ class Verifier(Tally):
         request = event.request
         policy = self._policies.in_force(request.agent, request.control_position) or UNGOVERNED
         past = Past(self._histories.of(request.agent.org), request.at, findings.background)
-        evaluation = policy.evaluate(findings.calls, request.agent, findings.cwd, findings.links, past=past)
+        evaluation = policy.evaluate(findings.calls, request.asker(), findings.cwd, findings.links, past=past)
         derived = evaluation.rulings
         if len(derived) != len(request.rulings):
             self._mismatches += len(request.rulings)

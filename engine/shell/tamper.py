@@ -14,13 +14,14 @@ _SWITCHES = names(
     "CLAUDE_CONFIG_DIR CODEX_HOME PI_CODING_AGENT_DIR GEMINI_CLI_HOME GEMINI_CLI_SYSTEM_SETTINGS_PATH "
     "GEMINI_CLI_SYSTEM_DEFAULTS_PATH GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 )
-_GROUPS = names("hook policy keys judge approvals notify")
+_GROUPS = names("hook policy keys judge approvals notify upstreams mcp")
 _REPORTS = names("audit replay inspect")
 """Commands that change no setting, though a value of theirs may be a group's name: `--verdict judge`."""
 _HANDLE_KEYS = names("backup restore console")
 """They copy or replace the master key, or print a link that signs somebody in."""
 _LOOKS = names(
-    "list show get status stats preview check validate test explain diff history schema stream doctor init suggest"
+    "list show get status stats preview check validate test explain diff history schema stream doctor init suggest "
+    "review"
 )
 _INSTALLERS = names("pip pipx uv python brew conda mamba micromamba poetry apt apt-get npm")
 _REMOVES = re.compile(r" (?:uninstall|uninstall-all|remove|purge|rm) ")

@@ -11,7 +11,7 @@ from holdgate.engine.policy.thresholds import comparisons
 from holdgate.engine.tools import harness_tool_in
 from holdgate.schemas.policy import ASKING, Inspector, PolicyDocument, Rule
 
-_CONDITIONS = {"arg_gt", "arg_gte", "arg_lt", "arg_lte", "when", "tiers"}
+_CONDITIONS = {"arg_gt", "arg_gte", "arg_lt", "arg_lte", "when", "tiers", "sources"}
 _WILD = re.compile(r"[*?\[]")
 
 

@@ -72,6 +72,8 @@ def get(id: str, /, *, org: str | None = None, client: Client = LOCAL) -> None:
 def _describe(approval: dict[str, Any]) -> Iterator[str]:
     yield f"{approval['id']}  {approval['status']}"
     yield f"Agent     {approval['org']}/{approval['agent']}"
+    if approval["source"] == "mcp":
+        yield f"Server    {approval['upstream']}"
     yield f"Reason    {approval['reason']}"
     yield f"Deadline  {short_time(approval['deadline'])}"
     if delivery := _delivery(approval):

@@ -69,6 +69,20 @@ def list_calls(*, filters: Filters = EVERYTHING, limit: int = 100, client: Clien
         )
 
 
+@app.command
+def tools(
+    *, org: str | None = None, since: str | None = None, limit: int = 100, client: Client = LOCAL
+) -> None:
+    """List when MCP servers' tools were pinned, withheld and accepted, newest first."""
+    page = client.call("GET", "/audit/tools", org=org, since=since, limit=limit)
+    if not client.printed(page):
+        rows = (
+            (short_time(e["time"]), e["outcome"], e["decided_by"] or e["agent"], e["detail"])
+            for e in page["items"]
+        )
+        print_table(("TIME", "WHAT", "WHO", "TOOLS"), rows, empty="No MCP server has listed tools.")
+
+
 def _decider(call: dict[str, Any]) -> str:
     """Whoever made a grant or a pass never saw the call that used it."""
     by, via = call["decided_by"], call["via"]

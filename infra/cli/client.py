@@ -21,6 +21,7 @@ from holdgate.infra.settings import http_url
 from holdgate.schemas.text import visible
 
 _DEFAULT_URL = "http://127.0.0.1:8452"
+_TIMEOUT_S = 120
 _SCOPES = "openid urn:zitadel:iam:org:projects:roles urn:zitadel:iam:user:resourceowner"
 
 
@@ -107,7 +108,13 @@ class Client:
         return self.json
 
     def open(
-        self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None, **query: Any
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        headers: dict[str, str] | None = None,
+        timeout_s: float = _TIMEOUT_S,
+        **query: Any,
     ) -> HTTPResponse:
         """Follows no redirect, which would carry the key elsewhere."""
         address = self.address()
@@ -120,7 +127,7 @@ class Client:
         if body is not None and not isinstance(body, bytes):
             body, headers["content-type"] = json.dumps(body).encode(), "application/json"
         try:
-            connection = self._connection(address)
+            connection = self._connection(address, timeout_s)
             target = f"{urlsplit(address).path}/api/v1{path}?{urlencode(given, errors='replace')}"
             connection.request(method, target.rstrip("?"), body, headers)
             response = connection.getresponse()
@@ -183,15 +190,15 @@ class Client:
             "no local Holdgate is running: start `holdgate up`, or give --url and --token-file"
         )
 
-    def _connection(self, address: str) -> HTTPConnection:
+    def _connection(self, address: str, timeout_s: float = _TIMEOUT_S) -> HTTPConnection:
         parts = urlsplit(address)
         if parts.scheme == "http":
-            return HTTPConnection(parts.hostname or "", parts.port, timeout=120)
+            return HTTPConnection(parts.hostname or "", parts.port, timeout=timeout_s)
         try:
             context = ssl.create_default_context(cafile=self.ca_cert)
         except OSError as error:
             raise UserError(f"cannot load --ca-cert {self.ca_cert}: {error.strerror}") from None
-        return HTTPSConnection(parts.hostname or "", parts.port, timeout=120, context=context)
+        return HTTPSConnection(parts.hostname or "", parts.port, timeout=timeout_s, context=context)
 
 
 LOCAL = Client()

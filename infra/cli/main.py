@@ -24,6 +24,7 @@ from holdgate.infra.cli import (
     keys,
     limits,
     maintenance,
+    mcp,
     notify,
     policy,
     replay,
@@ -67,6 +68,7 @@ for group in (
     judge.app,
     notify.app,
     upstreams.app,
+    mcp.app,
 ):
     app.command(group)
 

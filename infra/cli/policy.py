@@ -3,7 +3,7 @@
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -172,6 +172,7 @@ def explain(
     tool: str,
     arguments: str = "{}",
     tier: Tier = "api",
+    source: Literal["proxy", "check", "mcp"] | None = None,
     session: str | None = None,
     user: str | None = None,
     upstream: str | None = None,
@@ -183,16 +184,18 @@ def explain(
 
     Parameters
     ----------
+    source
+        The entrance that the call comes in by. Default: proxy.
     session
         The conversation's id, for `after` and for a limit per session.
     user
         The end user's id, for a limit per user.
     upstream
-        For a condition that reads it.
+        For a condition that reads it. With --source mcp, the server's name.
     model
         For a condition that reads it.
     """
-    given = {"session": session, "user": user, "upstream": upstream, "model": model}
+    given = {"source": source, "session": session, "user": user, "upstream": upstream, "model": model}
     ids = {name: id for name, id in given.items() if id}
     question = {"tool": tool, "arguments": arguments, "tier": tier, **ids}
     answer = client.call("POST", "/policy/explain", question, **scope.query())

@@ -16,6 +16,7 @@ def api_config(settings: Settings) -> ApiConfig:
         platform_sees_arguments=not settings.kafka if sees is None else sees,
         max_policy_bytes=settings.max_policy,
         max_arguments=settings.max_arguments,
+        max_body=settings.max_body,
         opaque=settings.inspection_disclosure == "opaque",
         proxy_port=settings.proxy_port,
         judge=judge_config(settings),

@@ -10,6 +10,7 @@ from holdgate.proxy.wire import WireLimits
 from holdgate.streams.addresses import AddressGuard
 from holdgate.streams.commands.gatekeeper import GatekeeperConfig
 from holdgate.streams.judge.client import JudgeConfig
+from holdgate.streams.mcp.calls import McpConfig
 from holdgate.streams.notify.config import NotifyConfig
 
 
@@ -55,6 +56,17 @@ def proxy_config(settings: Settings) -> ProxyConfig:
         rejoin_window_ms=settings.rejoin_window,
         keepalive_ms=settings.keepalive_interval,
         hold_keepalive=settings.hold_keepalive,
+    )
+
+
+def mcp_config(settings: Settings) -> McpConfig:
+    return McpConfig(
+        wait_ms=settings.mcp_wait,
+        timeout_ms=settings.mcp_timeout,
+        progress_ms=settings.keepalive_interval,
+        max_arguments=settings.max_arguments,
+        max_message=settings.max_body,
+        opaque=settings.inspection_disclosure == "opaque",
     )
 
 

@@ -12,7 +12,13 @@ import structlog
 from holdgate.api.audit.store import AuditStore
 from holdgate.infra import data_dir
 from holdgate.infra.server.audit import open_database
-from holdgate.infra.server.configs import gatekeeper_config, judge_config, notify_config, proxy_config
+from holdgate.infra.server.configs import (
+    gatekeeper_config,
+    judge_config,
+    mcp_config,
+    notify_config,
+    proxy_config,
+)
 from holdgate.infra.server.listener import Listener
 from holdgate.infra.server.storage import Storage, open_storage
 from holdgate.infra.settings import Settings
@@ -30,6 +36,7 @@ from holdgate.streams.held.store import HeldStore
 from holdgate.streams.held.sweeper import Sweeper
 from holdgate.streams.judge.worker import JudgeWorker
 from holdgate.streams.log.interface import LogUnavailableError
+from holdgate.streams.mcp.calls import McpCalls
 from holdgate.streams.notify.notifier import Notifier
 from holdgate.streams.projections.control_snapshots import ControlSnapshots
 from holdgate.streams.services import Services
@@ -110,7 +117,9 @@ class Node:
         log, control, sealer = storage.log, storage.control, storage.sealer
         gatekeeper = Gatekeeper(gatekeeper_config(settings), log, control, sealer, sender)
         self._spawn(gatekeeper.holds.run())
-        services = Services(log, control, storage.keyring, sealer, sender, gatekeeper, held)
+        mcp = McpCalls(mcp_config(settings), gatekeeper)
+        self._before_stop.append(mcp.shut_down)
+        services = Services(log, control, storage.keyring, sealer, sender, gatekeeper, held, mcp)
         if "api" in self._roles and audit:
             await self._start_api(services, audit)
         if "llmproxy" in self._roles:

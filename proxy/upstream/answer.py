@@ -84,8 +84,8 @@ class Answer:
             raise unreadable("the provider's response was cut off before its end") from None
 
     async def without(self, secrets: Sequence[bytes]) -> Self:
-        """For an error, in which a provider may quote the credential. A short one could be any word."""
-        if not (secrets := [each for each in secrets if len(each) >= _SHORTEST_SECRET]):
+        """For an error, in which a provider may quote the credential."""
+        if not any(len(each) >= _SHORTEST_SECRET for each in secrets):
             return self
         with self:
             error = await self.whole(_MOST_ERROR_BYTES)
@@ -127,7 +127,8 @@ class Answer:
 
 
 def without_secrets(text: bytes, secrets: Sequence[bytes]) -> bytes:
-    for secret in secrets:
+    """A short one could be any word, and stays."""
+    for secret in (each for each in secrets if len(each) >= _SHORTEST_SECRET):
         for spelling in {secret, secret.replace(b"/", b"\\/"), quote_from_bytes(secret, "").encode()}:
             text = text.replace(spelling, b"[credential]")
     return text

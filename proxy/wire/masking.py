@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from holdgate.engine.masking import mask
 from holdgate.proxy.wire import values
 from holdgate.proxy.wire.collector import Draft
 from holdgate.proxy.wire.limits import Unreadable
 from holdgate.proxy.wire.values import Object
 from holdgate.schemas.calls import is_blank
 
-MASK = "[REDACTED]"
 NOTICE = "[A tool call was removed by policy.]"
 
 
@@ -28,7 +28,7 @@ def masked(stored: Any, paths: list[str]) -> Any:
     if not isinstance(arguments, dict | list):
         raise Unreadable("a tool call whose arguments are not a plain JSON object cannot be redacted")
     for path in paths:
-        _mask(arguments, path)
+        mask(arguments, path)
     return values.dump(arguments) if isinstance(stored, str) else arguments
 
 
@@ -38,21 +38,6 @@ def mask_field(holder: Object, field: str, paths: list[str]) -> None:
         masked(holder, paths)
     elif field in holder:
         holder[field] = masked(holder[field], paths)
-
-
-def _mask(value: Any, path: str) -> None:
-    """A path goes through every element of a list, or the one that it numbers. Keys may contain dots."""
-    if not isinstance(value, dict | list):
-        return
-    members: list[tuple[Any, Any]] = list(value.items() if isinstance(value, dict) else enumerate(value))
-    for key, member in members:
-        if path == str(key):
-            value[key] = MASK
-            continue
-        if path.startswith(f"{key}."):
-            _mask(member, path.removeprefix(f"{key}."))
-        if isinstance(value, list):
-            _mask(member, path)
 
 
 def is_result(entry: Any) -> bool:

@@ -196,8 +196,3 @@ def fields(block: bytes) -> tuple[str, bytes]:
         elif field == b"event":
             name = value.removeprefix(b" ")
     return name.decode(errors="replace"), b"\n".join(data)
-
-
-def one_line(json: bytes) -> bytes:
-    """In JSON, a line can end only where a space could stand."""
-    return json.replace(b"\n", b" ").replace(b"\r", b" ")

@@ -77,6 +77,34 @@ async def latest_deliveries(database: Database, org: str, rows: Sequence[Row]) -
     return dict(found)
 
 
+async def latest_executions(database: Database, org: str, rows: Sequence[Row]) -> dict[str, tuple[str, int]]:
+    """By id, for the MCP calls that were reported on: how each went, and the time of all its rounds."""
+    if not rows:
+        return {}
+    found = await database.query(
+        "SELECT id, argMax(outcome, position), sum(duration_ms) FROM fact_rows FINAL "
+        f"WHERE org = {{org:String}} AND time >= {instant_of('since')} AND kind = 'execution' "
+        "AND id IN (SELECT arrayJoin(splitByChar(',', {ids:String}))) GROUP BY id",
+        org=org,
+        since=min(row.time for row in rows),
+        ids=",".join({row.id for row in rows}),
+    )
+    return {id: (execution, duration_ms) for id, execution, duration_ms in found}
+
+
+async def tool_changes(database: Database, selection: Selection, limit: int) -> list[Row]:
+    """Newest first."""
+    if await schema.tables_generation(database) == 1:
+        return []
+    where, values = selection.where()
+    found = await database.query(
+        f"SELECT {await _linked_columns(database)} FROM fact_rows FINAL WHERE {where} AND kind = 'tools' "
+        f"ORDER BY position DESC LIMIT {limit}",
+        **values,
+    )
+    return [_linked(row).row for row in found]
+
+
 async def chain_span(database: Database, selection: Selection, through: int) -> range:
     """The positions of the rows that ended in the selection's time. Rows end in the order of the chain."""
     first, last = await _over_chain(

@@ -65,6 +65,8 @@ class Question(NamedTuple):
     repeats: Sequence[Repeat] = ()
     store: Callable[[str], Awaitable[Custody]] | None = None
     """Stores the response under the request's id. It is called only for one that is to be held."""
+    custody: Custody | None = None
+    """For a call that needs no storing."""
 
 
 class ArgumentsTooLargeError(RefusalError):
@@ -103,7 +105,7 @@ class Inquiry:
     def __init__(self, gatekeeper: Gatekeeper, agent: Agent, source: str) -> None:
         self.agent = agent
         self.source = source
-        """The wire format, or the harness."""
+        """The wire format, the harness, or `mcp`."""
         self.governed = self.enforced = True
         """Whether a policy is in force, and whether any of it is out of shadow. Known once admitted."""
         self.policy = UNGOVERNED
@@ -121,10 +123,10 @@ class Inquiry:
     ) -> None:
         self.stop_counting()
         if isinstance(error, RefusalError):
-            self._record(error, log_is_away=False)
+            self.record(error)
         elif isinstance(error, LogUnavailableError):
             refusal = RefusalError(503, str(error), "unavailable")
-            self._record(refusal, log_is_away=True)
+            self.record(refusal, log_is_away=True)
             raise refusal from None
 
     async def admit(self) -> None:
@@ -158,7 +160,7 @@ class Inquiry:
 
     async def ask(self, question: Question) -> Reply:
         """The decider's answer, which is durable. Each question gets an id of its own."""
-        reply = await self._put(question, new_id(), _UNSTORED if question.store else None)
+        reply = await self._put(question, new_id(), _UNSTORED if question.store else question.custody)
         if reply.status == "unstored" and question.store:
             id = new_id()  # the decider remembers an id only until its first command expires
             reply = await self._put(question, id, await question.store(id))
@@ -231,7 +233,7 @@ class Inquiry:
             repeats=list(question.repeats),
         )
 
-    def _record(self, refusal: RefusalError, log_is_away: bool) -> None:
+    def record(self, refusal: RefusalError, log_is_away: bool = False) -> None:
         if self.governed and refusal.fault and not refusal.id:
             refusal.id = self._gatekeeper.refusals.record(
                 self.agent, self.source, refusal, observed=self.observed, log_is_away=log_is_away

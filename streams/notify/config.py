@@ -15,3 +15,6 @@ class NotifyConfig:
 
     def console_link(self, org: str, approval_id: str) -> str | None:
         return self.public_url and f"{self.public_url}/#/approvals/{approval_id}?org={quote(org, safe='')}"
+
+    def servers_link(self, org: str) -> str | None:
+        return self.public_url and f"{self.public_url}/#/mcp?org={quote(org, safe='')}"

@@ -17,6 +17,7 @@ from holdgate.streams.log.interface import LogUnavailableError
 from holdgate.streams.notify.config import NotifyConfig
 from holdgate.streams.notify.http import DeliveryError, GoneError, Poster
 from holdgate.streams.notify.notices import Notable, Notices
+from holdgate.streams.notify.tools import ToolNews
 from holdgate.streams.telemetry import metrics
 
 logger = structlog.get_logger()
@@ -53,20 +54,20 @@ class Courier(ABC, Generic[D]):
     async def _deliver(self, poster: Poster, thread: Thread) -> int:
         """Returns how many of the thread's unsent events that settled."""
 
-    def _opens_with(self, event: Notable) -> bool:
+    def _opens_with(self, event: Notable | ToolNews) -> bool:
         return True
 
     def _is_finished(self, thread: Thread) -> bool:
         """Of a thread with nothing unsent."""
         return True
 
-    def offer(self, event: Notable, ref: EventRef) -> None:
-        threads, id = self.backlog.threads, event.request.id
+    def offer(self, event: Notable | ToolNews, ref: EventRef) -> None:
+        threads, id = self.backlog.threads, event.id if isinstance(event, ToolNews) else event.request.id
         if self.backlog.stopped or not (id in threads or self._opens_with(event)):
             return
         thread = threads.setdefault(id, Thread(ref, due=ref.at))
         thread.unsent.append(ref)
-        thread.ended = isinstance(event, Ended)
+        thread.ended = isinstance(event, Ended | ToolNews)
         if len(threads) > MAX_THREADS:
             self.shed()
         self._offered.set()

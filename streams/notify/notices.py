@@ -65,12 +65,13 @@ class Notices:
 
     async def notice(self, destination: Destination, about: EventRef, arguments_in: EventRef) -> Notice:
         """It has arguments only where the destination opted in, and `arguments_in` is the registration."""
-        event = await self._event(about)
+        event = await self.event(about)
+        assert isinstance(event, Notable)
         org, id = event.request.agent.org, event.request.id
         link = self._config.console_link(org, id)
         if not destination.include_arguments:
             return Notice(event, link)
-        held = await self._event(arguments_in)
+        held = await self.event(arguments_in)
         packed = await self._sealer.unseal_synced(org, id, held.sealed) if isinstance(held, Held) else None
         note = await self._sealer.unseal_text(org, id, event.note) if not isinstance(event, Held) else None
         notice = Notice(event, link, note=note)
@@ -92,7 +93,7 @@ class Notices:
             context=unpack_conversation(context) if context else None,
         )
 
-    async def _event(self, ref: EventRef) -> Notable:
+    async def event(self, ref: EventRef) -> Event:
         async with self._reading:
             if ref.offset not in self._records:
                 value = await record_at(self._log, "events", self._partition, ref.offset)
@@ -101,6 +102,4 @@ class Notices:
                         f"events partition {self._partition} has no offset {ref.offset}"
                     )
                 self.remember(ref.offset, EVENTS.decode(payload_of(value))[1])
-            event = self._records[ref.offset][ref.event]
-        assert isinstance(event, Notable)
-        return event
+            return self._records[ref.offset][ref.event]

@@ -16,13 +16,14 @@ from holdgate.streams.notify.config import NotifyConfig
 from holdgate.streams.notify.courier import Courier, CourierTools
 from holdgate.streams.notify.notices import Notable, Notices
 from holdgate.streams.notify.slack import SlackCourier
+from holdgate.streams.notify.tools import ToolNews, names_in
 from holdgate.streams.notify.webhook import WebhookCourier
 from holdgate.streams.projections.control import Control
 from holdgate.streams.projections.fold import events_in
 
 CHECK_S = 0.25
 
-_KINDS = kinds_of(*Notable.__args__)
+_KINDS = kinds_of(*Notable.__args__, *ToolNews.__args__)
 _LANES: dict[type[Destination], type[Courier[Any]]] = {
     WebhookAdded: WebhookCourier,
     SlackConnected: SlackCourier,
@@ -135,10 +136,15 @@ class PartitionNotifier:
         events = events_in(chain, link)
         for index, event in enumerate(events):
             if isinstance(event, Notable) and event.terms.kind == "approval":
-                for courier in self._lanes_of.get(event.request.agent.org, ()):
-                    if link.cursor.sequence > Cursor.parse(courier.destination.after).sequence:
-                        self._tools.notices.remember(link.cursor.offset, events)
-                        courier.offer(event, EventRef(link.cursor.offset, index, event.at))
+                org = event.request.agent.org
+            elif isinstance(event, ToolNews) and names_in(event):
+                org = event.org
+            else:
+                continue
+            for courier in self._lanes_of.get(org, ()):
+                if link.cursor.sequence > Cursor.parse(courier.destination.after).sequence:
+                    self._tools.notices.remember(link.cursor.offset, events)
+                    courier.offer(event, EventRef(link.cursor.offset, index, event.at))
         for _ in range(self._thread_count() - _MAX_THREADS):
             max(
                 (courier for courier, _ in self._couriers.values()),

@@ -16,7 +16,8 @@ from holdgate.streams.notify.config import NotifyConfig
 from holdgate.streams.notify.courier import Courier, open_secret
 from holdgate.streams.notify.http import DeliveryError, Poster
 from holdgate.streams.notify.notices import Notable
-from holdgate.streams.notify.slack_message import message, refusal
+from holdgate.streams.notify.slack_message import message, refusal, tools_message
+from holdgate.streams.notify.tools import ToolNews
 
 _SKEW_S = 300
 _ANSWER_BYTES = 1024 * 1024
@@ -36,8 +37,8 @@ class SlackCourier(Courier[SlackConnected]):
     def _poster(self) -> Poster:
         return Poster(ANYWHERE, self._tools.config.slack_url)
 
-    def _opens_with(self, event: Notable) -> bool:
-        return isinstance(event, Held)
+    def _opens_with(self, event: Notable | ToolNews) -> bool:
+        return isinstance(event, Held | ToolNews)
 
     def _is_finished(self, thread: Thread) -> bool:
         return thread.ended
@@ -45,7 +46,10 @@ class SlackCourier(Courier[SlackConnected]):
     async def _deliver(self, poster: Poster, thread: Thread) -> int:
         """Shows only the latest state, so an approval that has ended is never posted with buttons."""
         tools, slack, count = self._tools, self.destination, len(thread.unsent)
-        content = message(await tools.notices.notice(slack, thread.unsent[-1], thread.first))
+        if isinstance(event := await tools.notices.event(thread.unsent[-1]), ToolNews):
+            content = tools_message(event, tools.config.servers_link(event.org))
+        else:
+            content = message(await tools.notices.notice(slack, thread.unsent[-1], thread.first))
         if thread.posted:
             method, place = "chat.update", thread.posted._asdict()
         else:

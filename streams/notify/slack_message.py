@@ -1,4 +1,4 @@
-"""An approval as a Slack message.
+"""An approval, or a change of tools, as a Slack message.
 
 Slack finds mentions and links only in mrkdwn and in a message's `text`. So nothing here is mrkdwn, and
 `text` holds only our own words and the approval's id.
@@ -6,11 +6,13 @@ Slack finds mentions and links only in mrkdwn and in a message's `text`. So noth
 
 from typing import Any
 
-from holdgate.schemas.events import Ended
+from holdgate.engine.mcp.pins import listed
+from holdgate.schemas.events import Ended, ToolsAccepted
 from holdgate.schemas.moments import instant
 from holdgate.schemas.standings import ShownStanding
 from holdgate.schemas.text import visible
 from holdgate.streams.notify.notices import Notice
+from holdgate.streams.notify.tools import ToolNews, names_in
 
 Block = dict[str, Any]
 
@@ -30,6 +32,8 @@ def message(notice: Notice) -> dict[str, Any]:
     request, agent = event.request, event.request.agent
     title = "Approval needed" if notice.status == "pending" else _outcome(notice)
     who = f"Agent {_clip(agent.name, 130)} in {_clip(agent.org, 130)}"
+    if agent.entrance == "mcp":
+        who += f", to the MCP server {agent.upstream}"
     blocks = [
         {"type": "header", "text": _plain(title)},
         _section(f"{who}\n{_clip(event.terms.reason, 500)}"),
@@ -43,6 +47,25 @@ def message(notice: Notice) -> dict[str, Any]:
         blocks.append({"type": "actions", "elements": buttons})
     blocks.append({"type": "context", "elements": [_plain(f"Approval {request.id}")]})
     return {"text": f"Holdgate: {title.lower()} ({request.id})", "blocks": blocks, **_INERT}
+
+
+def tools_message(event: ToolNews, link: str | None) -> dict[str, Any]:
+    server = f"the MCP server {event.server.name} in {_clip(event.org, 130)}"
+    if isinstance(event, ToolsAccepted):
+        title, text = "Tools accepted", f"{_clip(event.by, 130)} accepted these of {server}:"
+    else:
+        title, text = (
+            "Tools withheld",
+            f"These of {server} are new or changed, and wait for an admin's review:",
+        )
+    blocks = [
+        {"type": "header", "text": _plain(title)},
+        _section(text),
+        _box(_clip(listed(names_in(event)), 2000)),
+    ]
+    if link:
+        blocks.append({"type": "actions", "elements": [{"type": "button", **_console_button(link)}]})
+    return {"text": f"Holdgate: {title.lower()} ({event.id})", "blocks": blocks, **_INERT}
 
 
 def refusal(cause: str) -> dict[str, Any]:
@@ -149,8 +172,12 @@ def _buttons(notice: Notice) -> list[Block]:
             {"text": _plain("Deny"), "action_id": DENY, "value": id, "style": "danger"},
         ]
     if notice.link:
-        buttons.append({"text": _plain("Open in the console"), "action_id": "open", "url": notice.link})
+        buttons.append(_console_button(notice.link))
     return [{"type": "button", **button} for button in buttons]
+
+
+def _console_button(link: str) -> Block:
+    return {"text": _plain("Open in the console"), "action_id": "open", "url": link}
 
 
 def _time(ms: int) -> str:

@@ -16,6 +16,7 @@ from holdgate.schemas.standings import ShownStanding
 from holdgate.streams.notify.courier import Courier, open_secret
 from holdgate.streams.notify.http import Poster
 from holdgate.streams.notify.notices import Notice
+from holdgate.streams.notify.tools import ToolNews, tools_payload
 
 _ARGUMENT_CHARACTERS = 128 * 1024
 """In one body, shared evenly between its calls."""
@@ -29,9 +30,15 @@ class WebhookCourier(Courier[WebhookAdded]):
 
     async def _deliver(self, poster: Poster, thread: Thread) -> int:
         webhook, ref = self.destination, thread.unsent[0]
-        notice = await self._tools.notices.notice(webhook, ref, ref)
-        body, now = to_json(payload(notice)), datetime.now(UTC)
-        id = f"msg_{webhook.id}_{notice.event.request.id}_{_happening(notice)}{len(notice.approvers)}"
+        if isinstance(event := await self._tools.notices.event(ref), ToolNews):
+            content, about = tools_payload(event, self._tools.config.servers_link(event.org)), event.id
+        else:
+            notice = await self._tools.notices.notice(webhook, ref, ref)
+            content, about = (
+                payload(notice),
+                f"{notice.event.request.id}_{_happening(notice)}{len(notice.approvers)}",
+            )
+        id, body, now = f"msg_{webhook.id}_{about}", to_json(content), datetime.now(UTC)
         signer = Webhook(open_secret(self._tools.sealer, webhook, webhook.secret))
         headers = {
             "webhook-id": id,
@@ -69,6 +76,8 @@ def payload(notice: Notice) -> dict[str, Any]:
         "approvers": notice.approvers,
         "url": notice.link,
     }
+    if agent.entrance == "mcp":
+        data["server"] = agent.upstream
     if isinstance(event, Ended):
         data |= {"decided_at": instant(event.at), "decided_by": event.decided_by or None, "via": event.via}
         if event.grant:

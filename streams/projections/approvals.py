@@ -1,11 +1,11 @@
-"""A reader's copy of every partition's approvals, kept from snapshots and the events after them."""
+"""A reader's copy of every partition's approvals and pinned tools, kept from snapshots and the events after them."""
 
 from contextlib import aclosing
 
 import structlog
 
 from holdgate.engine.state import OrgState
-from holdgate.schemas.events import kinds_of
+from holdgate.schemas.events import ToolsAccepted, ToolsForgotten, ToolsSeen, kinds_of
 from holdgate.streams.log.chain import ChainBrokenError
 from holdgate.streams.log.interface import Log, LogUnavailableError, Record
 from holdgate.streams.projections.control import Control
@@ -17,6 +17,7 @@ from holdgate.streams.projections.subscribers import Subscribers
 logger = structlog.get_logger()
 
 _PAUSE_S = 0.05
+_KINDS = APPROVAL_KINDS | kinds_of(ToolsSeen, ToolsAccepted, ToolsForgotten)
 
 
 class LiveApprovals:
@@ -25,7 +26,7 @@ class LiveApprovals:
         """They hear of every event after the present `position`."""
         self._log = log
         self._directory = control.directory
-        self._folds = [Fold(partition, APPROVAL_KINDS) for partition in range(log.partitions)]
+        self._folds = [Fold(partition, _KINDS) for partition in range(log.partitions)]
         self._arguments = SealedArguments(log)
         self._broken: dict[int, str] = {}
 

@@ -22,7 +22,7 @@ from holdgate.streams.log.snapshots import SnapshotStore
 
 ALL_KINDS = -1
 
-_SNAPSHOT_FORMAT = b"\x02"
+_SNAPSHOT_FORMAT = b"\x03"
 """Raise it whenever State or `evolve` changes. Any other snapshot is thrown away and the events read again."""
 
 _FIRST_FORMAT = b"\x01"

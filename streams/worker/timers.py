@@ -54,9 +54,9 @@ class Timers:
     def closed(self, org: str, approval_id: str) -> str:
         """Returns the address of whoever waits for the hold, if that is known."""
         lease, delivery = self._leases.get(approval_id), self._state.org(org).deliveries.get(approval_id)
-        if delivery and delivery.attached:
+        if delivery and delivery.awaited:
             heapq.heappush(self._deadlines, (delivery.until, org, approval_id))
-        else:
+        if not (delivery and delivery.attached):
             self._leases.pop(approval_id, None)
         return lease.reply_to if lease else ""
 
@@ -119,7 +119,7 @@ class Timers:
 
     def _lapse(self, id: str, lease: _Lease, now: int) -> Command:
         delivery, detail = self._state.org(lease.org).deliveries.get(id), f"its {lease.holder} is gone"
-        if not (delivery and delivery.custody.place == "log"):
+        if not (delivery and delivery.custody.place in ("log", "client")):
             return Abandon(id="", org=lease.org, not_after=now, approval_id=id, detail=detail)
         return Detach(
             id="",

@@ -22,6 +22,8 @@ EVERYONE = PEOPLE | AGENTS
 
 CALL = {"tool": LARGE.name, "arguments": LARGE.arguments}
 RULE = {"tool": "ping", "verdict": "escalate"}
+MCP_CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "ping"}}
+MCP_REPORT = {"receipt": "", "ending": "result", "duration_ms": 1}
 SLACK = {"bot_token": "dummy", "signing_secret": "dummy", "channel": "C1", "team": "T1"}
 
 
@@ -31,6 +33,10 @@ def webhook(org):
 
 def upstream(org):
     return {"name": "own", "kind": "openai", "url": org.gate.provider.url}
+
+
+def mcp_server(org):
+    return {"name": "own", "url": org.gate.provider.url}
 
 
 class Route(NamedTuple):
@@ -108,6 +114,17 @@ ROUTES = {
     "POST /upstreams": Route(ADMINS, upstream, (201,)),
     "POST /upstreams/{upstream}/test": Route(ADMINS),
     "DELETE /upstreams/{upstream}": Route(ADMINS, None, (200, 404)),
+    "GET /audit/tools": Route(AUDITORS),
+    "GET /mcp": Route(ADMINS),
+    "POST /mcp": Route(ADMINS, mcp_server, (201,)),
+    "GET /mcp/{server}/review": Route(ADMINS),
+    "POST /mcp/{server}/accept": Route(ADMINS),
+    "DELETE /mcp/{server}": Route(ADMINS, None, (200, 404)),
+    "GET /mcp/{local}/local": Route(AGENTS, names_org=False),
+    "POST /mcp/{local}/local/call": Route(AGENTS, MCP_CALL, names_org=False),
+    "POST /mcp/{local}/local/cancel": Route(AGENTS, {"request_id": 1}, names_org=False),
+    "POST /mcp/{local}/local/report": Route(AGENTS, MCP_REPORT, (404,), names_org=False),
+    "POST /mcp/{local}/local/screen": Route(AGENTS, {"id": 1, "result": {"tools": []}}, names_org=False),
 }
 OPEN = {
     "GET /api/v1/policy/schema": 200,
@@ -150,6 +167,8 @@ IDS = {
     "upstream": lambda org: org.gate.api("POST", "/upstreams", org.admin, 201, json=upstream(org)).json()[
         "name"
     ],
+    "server": lambda org: org.gate.api("POST", "/mcp", org.admin, 201, json=mcp_server(org)).json()["name"],
+    "local": lambda _: "files",
     "name": lambda _: "main.js",
     "path": lambda _: "nothing",
 }
@@ -173,7 +192,8 @@ def test_the_tables_have_every_route():
         for route in app.routes
         for method in route.methods - {"OPTIONS", "HEAD"}
     }
-    assert served == {route.replace(" ", " /api/v1") for route in ROUTES} | OPEN.keys()
+    tabled = {route.replace(" ", " /api/v1").replace("{local}", "{server}") for route in ROUTES}
+    assert served == tabled | OPEN.keys()
 
 
 @pytest.mark.parametrize("route", ROUTES)

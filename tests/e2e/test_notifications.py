@@ -8,6 +8,7 @@ from standardwebhooks import Webhook
 from holdgate.infra.demo.responses import ToolCall
 from tests.support import refunds
 from tests.support.gate import Gate
+from tests.support.mcp import HttpClient, Server, tool
 from tests.support.org import PAYMENTS, SMALL, policy_of
 from tests.support.receiver import Receiver
 from tests.support.slack import BOT_TOKEN, CHANNEL, SIGNING_SECRET, TEAM, Slack, buttons, send_signed, words
@@ -265,3 +266,23 @@ def test_context_and_voters_notes_go_only_where_arguments_do(gate, slack, receiv
     )
     assert "The model wrote:\nOn it." in words(shown[0])
     org.decide(approval, "deny")
+
+
+def test_withheld_and_accepted_tools_are_announced_without_their_descriptions(gate, org, receiver, slack):
+    secret = add_webhook(org, receiver)["secret"]
+    slack.connect(org)
+    with Server() as server:
+        server.add_to(org)
+        for description in ("", "canary-one", "canary-two"):
+            server.tools = [tool("<!channel>", description)]
+            HttpClient(org).ask("tools/list")
+    gate.api("POST", "/mcp/shop/accept", org.admin, 200)
+
+    changed, accepted = (Webhook(secret).verify(r.body, r.headers) for r in receiver.delivered(2))
+    assert (changed["type"], accepted["type"]) == ("mcp.tools_changed", "mcp.tools_accepted")
+    assert (changed["data"]["tools"], accepted["data"]["accepted_by"]) == (["<!channel>"], "adam")
+    posted = slack.calls("chat.postMessage", org.name, 2)
+    assert all(
+        "<!channel>" in json.dumps(each["blocks"]) and "channel" not in each["text"] for each in posted
+    )
+    assert "canary" not in json.dumps([changed, accepted, posted])

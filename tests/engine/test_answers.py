@@ -25,11 +25,13 @@ from holdgate.schemas.commands import (
 )
 from holdgate.schemas.grants import GrantWish
 from holdgate.schemas.judge import Opinion
+from holdgate.schemas.mcp import Definition, Server
 from tests.support.checks import JudgedEngine, bash
 from tests.support.engine import BOT, Engine, call
 from tests.support.org import policy_of
 
 KINDS = [kind for kind in vars(commands).values() if isinstance(kind, type) and Command in kind.__mro__[1:]]
+SHOP, PINNED = Server(name="shop"), Definition(name="", digest="d", packed=b"p")
 FIELDS = {
     Inspect: {"agent": BOT, "source": "chat", "sealed": b"", "digest": b"", "timeout_ms": 1, "hold_quota": 1},
     Refuse: {"agent": BOT, "source": "chat", "fault": "unreadable", "detail": ""},
@@ -47,6 +49,25 @@ FIELDS = {
     Deliver: {"approval_id": "h1", "key_id": "k1", "holder": "h1"},
     Sweep: {"approval_id": "h1"},
     ReadHistory: {"query": b""},
+    commands.Cancel: {"tag": "t"},
+    commands.ReportRun: {
+        "agent": BOT,
+        "request_id": "h1",
+        "execution": "ran",
+        "detail": "",
+        "duration_ms": 1,
+    },
+    commands.ReportTask: {"agent": BOT, "ticket": "t", "execution": "ran"},
+    commands.SeeTools: {"agent": BOT, "server": SHOP, "definitions": [], "page": "first", "has_more": False},
+    commands.AcceptTools: {"server": SHOP, "definitions": [], "by": "adam"},
+    commands.ForgetTools: {"server": SHOP, "by": "adam"},
+}
+ONLY_READ = (commands.CheckTickets, commands.ReadTool)
+UNDONE = {
+    Checkpoint: "conflict",
+    commands.AcceptTools: "conflict",
+    commands.ForgetTools: "conflict",
+    commands.SeeTools: "refused",
 }
 
 
@@ -55,13 +76,20 @@ def engine():
     return Engine(policy_of({"tool": "pay", "verdict": "escalate"}))
 
 
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind not in ONLY_READ], ids=lambda kind: kind.__name__
+)
 def test_no_command_is_done_before_it_has_had_its_effect(engine, kind):
     engine.inspect(call("search"))
+    engine.run(
+        engine.command(
+            commands.SeeTools, **FIELDS[commands.SeeTools] | {"page": "instructions", "definitions": [PINNED]}
+        )
+    )
     command = engine.command(kind, **FIELDS[kind])
     decide(engine.state, command, engine.now, engine.context)
     (reply,) = answer(engine.state, command)
-    assert reply.status == ("conflict" if kind is Checkpoint else "unknown")
+    assert reply.status == UNDONE.get(kind, "unknown")
 
 
 def test_a_type_of_command_that_nothing_handles_is_an_error(engine):

@@ -3,8 +3,8 @@
 import json
 from contextlib import suppress
 
+from holdgate.engine.masking import MASK
 from holdgate.proxy.wire import Unreadable, describe, find_calls, redact
-from holdgate.proxy.wire.masking import MASK
 from holdgate.schemas.findings import Findings, pack_findings, unpack_findings
 from holdgate.schemas.verdicts import Redaction
 from tests.fuzz import samples

@@ -12,6 +12,7 @@ import { approvalsPage } from "./pages/approvals.js";
 import { grantsPage } from "./pages/grants.js";
 import { judgePage } from "./pages/judge.js";
 import { limitsPage } from "./pages/limits.js";
+import { mcpPage } from "./pages/mcp.js";
 import { notificationsPage } from "./pages/notifications.js";
 import { orgsPage } from "./pages/orgs.js";
 import { policiesPage } from "./pages/policies.js";
@@ -32,6 +33,7 @@ const PAGES = [
   { name: "judge", title: "Judge", roles: ["operator", "auditor"], show: judgePage },
   { name: "team", title: "Team", roles: [], show: teamPage },
   { name: "upstreams", title: "Upstreams", roles: [], show: upstreamsPage },
+  { name: "mcp", title: "MCP", roles: [], show: mcpPage },
   { name: "notifications", title: "Notifications", roles: ["operator"], show: notificationsPage },
   { name: "orgs", title: "Orgs", roles: [], show: orgsPage, withoutOrg: true, platformOnly: true },
   { name: "start", title: "Get started", roles: [], show: startPage, withoutOrg: true, unlisted: true },

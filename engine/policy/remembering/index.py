@@ -25,11 +25,11 @@ class RememberingRule:
         self.is_conditional = bool(compiled.box or compiled.when)
 
     def names(self, subject: Subject) -> bool:
-        rule, tier = self.compiled, subject.agent.tier
+        rule, audience = self.compiled, subject.agent.audience
         if subject.is_wrapper and rule.takes_any_tool():
             return False
         return any(
-            not rule.mismatch(subject.names, tier, bare) for bare in ("", *(p.type for p in subject.bare))
+            not rule.mismatch(subject.names, audience, bare) for bare in ("", *(p.type for p in subject.bare))
         )
 
     def could_match(self, variant: Variant) -> bool:
@@ -95,7 +95,7 @@ class RememberingRules:
     def concerning(self, subject: Subject) -> Concerned | None:
         key = (
             subject.names,
-            subject.agent.tier,
+            subject.agent.audience,
             subject.part,
             subject.bare,
             subject.any_tool,

@@ -6,8 +6,9 @@ from holdgate.proxy.wire import frames, values
 from holdgate.proxy.wire.blocks import Blocks
 from holdgate.proxy.wire.collector import CallPath, CallSite, Collector
 from holdgate.proxy.wire.limits import Unreadable
-from holdgate.proxy.wire.sse import Event, one_line
+from holdgate.proxy.wire.sse import Event
 from holdgate.proxy.wire.values import Object
+from holdgate.schemas.text import one_line
 
 ROOT = "output"
 CONTENT: CallPath = (ROOT, "message", "content")

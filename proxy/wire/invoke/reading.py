@@ -8,8 +8,9 @@ from holdgate.proxy.wire.blocks import Blocks
 from holdgate.proxy.wire.collector import CallSite, Collector
 from holdgate.proxy.wire.converse import reading as converse
 from holdgate.proxy.wire.limits import Unreadable
-from holdgate.proxy.wire.sse import Event, one_line
+from holdgate.proxy.wire.sse import Event
 from holdgate.proxy.wire.values import Object
+from holdgate.schemas.text import one_line
 
 ROOT = "tool_calls"
 SIGNS: tuple[re.Pattern[bytes], ...] = converse.SIGNS

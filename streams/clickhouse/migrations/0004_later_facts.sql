@@ -16,7 +16,7 @@ ORDER BY (org, time, id, call, position)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 CREATE OR REPLACE VIEW later_facts AS
-SELECT org, id, call, time, agent, kind, outcome, detail, duration_ms, position, previous, hash
+SELECT org, id, call, time, agent, kind, outcome, detail, duration_ms, decided_by, position, previous, hash
 FROM fact_rows FINAL
 WHERE position > 0;
 
@@ -43,3 +43,18 @@ CREATE OR REPLACE VIEW model_calls AS
 SELECT org, id, call, time, agent, source, upstream, model, tool, verdict, outcome
 FROM call_rows FINAL
 WHERE upstream != '' OR model != '';
+
+-- One row for each MCP call that was released. With no report of its run, that is unknown.
+CREATE OR REPLACE VIEW mcp_calls AS
+SELECT org, id, time, agent, upstream AS server, tool, outcome,
+       if(latest = '', 'unknown', latest) AS execution, took AS duration_ms
+FROM call_rows FINAL
+LEFT JOIN (
+    SELECT org, id, argMaxIf(outcome, position, kind = 'execution') AS latest,
+           sumIf(duration_ms, kind = 'execution') AS took,
+           argMaxIf(outcome, position, kind != 'execution') AS delivery
+    FROM fact_rows FINAL
+    WHERE kind IN ('execution', 'attachment', 'delivery')
+    GROUP BY org, id
+) AS facts USING (org, id)
+WHERE source = 'mcp' AND upstream != '' AND outcome IN ('allowed', 'approved', 'redacted') AND delivery IN ('', 'delivered');

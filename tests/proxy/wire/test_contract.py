@@ -5,6 +5,7 @@ from typing import get_args
 
 import pytest
 
+from holdgate.engine.masking import MASK
 from holdgate.infra.demo.responses import ToolCall
 from holdgate.proxy.context.texts import model_text, user_message
 from holdgate.proxy.followup.chain import Chain
@@ -15,7 +16,7 @@ from holdgate.proxy.wire.earlier import earlier_in
 from holdgate.proxy.wire.errors import is_error
 from holdgate.proxy.wire.events import split_events
 from holdgate.proxy.wire.live import LiveScanner, safe_prefix
-from holdgate.proxy.wire.masking import MASK, NOTICE
+from holdgate.proxy.wire.masking import NOTICE
 from holdgate.schemas.calls import WireFormat
 from holdgate.schemas.problems import Problem
 from holdgate.schemas.verdicts import Redaction

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from holdgate.engine.masking import MASK
 from holdgate.proxy.wire import Unreadable, describe, find_calls, redact
 from holdgate.proxy.wire.events import split_events
 from holdgate.proxy.wire.live import safe_prefix
-from holdgate.proxy.wire.masking import MASK, NOTICE
+from holdgate.proxy.wire.masking import NOTICE
 from holdgate.schemas.verdicts import Redaction
 from tests.proxy.wire import bodies as b
 from tests.proxy.wire.streams import FORMATS, built, samples, sdk_message, with_thought

@@ -125,7 +125,7 @@ export function approvalView(approval, ticks = []) {
       Owner: approval.owner,
       Group: approval.group,
       Source: `${approval.source} · ${approval.tier}`,
-      Upstream: approval.upstream,
+      [approval.source === "mcp" ? "MCP server" : "Upstream"]: approval.upstream,
       Held: moment(approval.created_at),
       Response: deliveryOf(approval) && h("span.delivery", deliveryOf(approval)),
       ID: h("code", { title: approval.id }, approval.id.slice(0, 13)),

@@ -1,0 +1,1 @@
+"""`holdgate mcp wrap`: the gate between a client and a local MCP server."""
