@@ -26,10 +26,10 @@ class Desk:
         self.run = None
 
     def set_up(self, program, entrance, api_url=None, **variables):
-        """Puts Holdgate in the program's way, by `hook` or by `proxy`, as its user would."""
+        """Puts Holdgate in the program's way, by `hook` or by `proxy`, as its user would. `mcp` does neither."""
         gate = self.org.gate
         endpoint = (
-            Endpoint(gate.provider.url) if entrance == "hook" else Endpoint(gate.proxy_url, self.org.agent)
+            Endpoint(gate.proxy_url, self.org.agent) if entrance == "proxy" else Endpoint(gate.provider.url)
         )
         self.program, self.entrance = program, entrance
         self._environment = clean_environment(

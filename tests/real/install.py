@@ -13,6 +13,7 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hol
 MODULES = _CACHE / "npm" / "node_modules"
 OLD_MODULES = _CACHE / "npm-old" / "node_modules"
 WEB_MODULES = _CACHE / "npm-web" / "node_modules"
+MCP_MODULES = _CACHE / "npm-mcp" / "node_modules"
 PYTHON = _CACHE / "python" / "bin" / "python"
 LLAMA_SERVER = _CACHE / "llama" / "bin" / "llama-server"
 SMALL_MODEL = _CACHE / "model" / "small.gguf"
@@ -30,6 +31,13 @@ _PACKAGES = {
     ],
     OLD_MODULES: ["@anthropic-ai/claude-code@2.1.88"],
     WEB_MODULES: ["oidc-provider@9.16.1", "axe-core@4.14.1"],
+    MCP_MODULES: [
+        "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+        "@modelcontextprotocol/inspector@2.12.0",
+        "@modelcontextprotocol/server-filesystem@2026.8.31",
+        "@modelcontextprotocol/client@2.6.0",
+        "@modelcontextprotocol/sdk@1.32.3",
+    ],
 }
 _REQUIREMENTS = Path(__file__).with_name("agents") / "requirements.txt"
 _OWN_NODE, _NODE_PIN = _CACHE / "node", "nodejs=22.22.3"
