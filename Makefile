@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PACKAGES := infra proxy api streams engine schemas
 
-.PHONY: setup demo demo-kafka kafka lint test test-short test-long test-real test-pi simulate fuzz chaos bench bench-all constraints
+.PHONY: setup demo demo-kafka kafka lint test test-short test-long test-real test-pi simulate fuzz chaos bench bench-mcp bench-all constraints
 
 # The demo leaves out the tools for testing, which are half of the install.
 PROFILE := $(if $(filter-out demo demo-kafka kafka,$(or $(MAKECMDGOALS),setup)),dev,run)
@@ -68,7 +68,10 @@ bench: setup build/peer/bin/litellm
 	$(BIN)/python -m tests.bench.compare
 	$(BIN)/python -m tests.bench.live
 
-bench-all: bench
+bench-mcp: setup build/mcp-peer/bin/mcpgateway
+	$(BIN)/python -m tests.bench.mcp
+
+bench-all: bench bench-mcp
 	for name in decisions holds scaling flood buffers audit replay suggest growth limits classify hook readers; do \
 		$(BIN)/python -m tests.bench.$$name || exit; \
 	done
@@ -76,6 +79,11 @@ bench-all: bench
 build/peer/bin/litellm:
 	$(PYTHON) -m venv build/peer
 	build/peer/bin/python -m pip install --quiet 'litellm[proxy]==1.108.22'
+
+# ContextForge needs Python 3.12 or 3.13.
+build/mcp-peer/bin/mcpgateway:
+	micromamba create -qy -p $(CURDIR)/build/mcp-peer --override-channels -c conda-forge python=3.12 pip
+	build/mcp-peer/bin/python -m pip install --quiet mcp-contextforge-gateway==1.1.0
 
 # Pins whatever pyproject.toml resolves to today.
 constraints:
