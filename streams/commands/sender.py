@@ -14,6 +14,7 @@ from holdgate.streams.projections.control import Control
 from holdgate.streams.telemetry import metrics, tracing
 
 _SWEEP_S = 0.2
+_RIDER_S = 0.05
 _REPEAT_MS = 1000
 _LAST_REPLY_MS = 500
 
@@ -46,6 +47,7 @@ class Sender:
         self._patience_ms = patience_ms
         self._origin = Origin(reply_to=transport.address, control_position=0, keys_offset=0)
         self._asked: dict[str, _Asked] = {}
+        self._riders: dict[str, tuple[list[Command], asyncio.TimerHandle]] = {}
 
     def not_after(self) -> int:
         return self.clock() + self._patience_ms
@@ -57,6 +59,8 @@ class Sender:
 
         `on_pending` hears of a hold before any later reply is delivered, even if the caller has left.
         """
+        if command.org in self._riders:
+            self._send_riders(command.org)
         reply: asyncio.Future[Reply] = self._loop.create_future()
         if tracing.tracer:
             span = tracing.tracer.begin(f"ask {type(command).__name__}", command.id)
@@ -71,6 +75,12 @@ class Sender:
         """Asks, for a caller that will not wait."""
         self.ask(command).add_done_callback(lambda reply: reply.cancelled() or reply.exception())
 
+    def tell_soon(self, command: Command) -> None:
+        """Tells it along with its org's next command, so that they share a record, or else in a moment."""
+        if command.org not in self._riders:
+            self._riders[command.org] = [], self._loop.call_later(_RIDER_S, self._send_riders, command.org)
+        self._riders[command.org][0].append(command)
+
     def abandon(self, org: str, approval_id: str, detail: str) -> None:
         self.tell(
             Abandon(id=new_id(), org=org, not_after=self.not_after(), approval_id=approval_id, detail=detail)
@@ -83,6 +93,8 @@ class Sender:
     async def settle(self, seconds: float) -> None:
         """Waits for the commands under way, before a shutdown."""
         await asyncio.sleep(0)  # for a task that was about to send one
+        for org in list(self._riders):
+            self._send_riders(org)
         if self._asked:
             await asyncio.wait([asked.reply for asked in self._asked.values()], timeout=seconds)
 
@@ -90,6 +102,12 @@ class Sender:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._transport.receive(self._deliver))
             tasks.create_task(self._keep_repeating())
+
+    def _send_riders(self, org: str) -> None:
+        commands, timer = self._riders.pop(org)
+        timer.cancel()
+        for command in commands:
+            self.tell(command)
 
     def _post(self, command: Command) -> None:
         origin, position, offset = self._origin, self._directory.position, self._keyring.next_offset

@@ -173,7 +173,7 @@ class McpCalls:
             ticket=ticket,
         )
         if ticket is None:
-            sender.tell(command)
+            sender.tell_soon(command)
             return
         with suppress(LogUnavailableError):  # without it, the next round is judged as a new call
             await sender.ask(command)
