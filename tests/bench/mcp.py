@@ -130,7 +130,7 @@ def governed(gate, server_url):
 def measure(callers, options):
     times, rates = defaultdict(list), defaultdict(list)
     for name, caller in callers.items():  # the JVM compiles what is called often
-        uvloop.run(caller.back_to_back(SMALL, options.seconds * (5 if name == "kafka" else 1), clients=4))
+        uvloop.run(caller.back_to_back(SMALL, options.seconds * (4 if "kafka" in name else 1), clients=4))
     for _ in range(options.rounds):
         for name, caller in callers.items():
             time.sleep(options.seconds / 2)  # for the last system's audit to catch up
@@ -149,16 +149,22 @@ def measure(callers, options):
 
 def main():
     options = read_options(
-        __doc__, ("embedded", "kafka"), rounds=(3, 1), seconds=(3.0, 0.3), peer_workers=(2, 1)
+        __doc__,
+        ("embedded", "kafka-up", "kafka-split"),
+        rounds=(3, 1),
+        seconds=(3.0, 0.3),
+        peer_workers=(2, 1),
     )
     report, orgs = Report("mcp", options), {}
     with ExitStack() as stack:
         bank = stack.enter_context(server("mcp_server"))
         url, callers = f"{bank.url}/mcp", {"direct": Caller(bank.port, ["dummy"])}
         callers["contextforge"] = stack.enter_context(contextforge(url, options.peer_workers))
+        kafka = stack.enter_context(broker(options)).bootstrap if set(options.only) != {"embedded"} else None
         for name in options.only:
-            kafka = stack.enter_context(broker(options)).bootstrap if name == "kafka" else None
-            callers[name], orgs[name] = governed(stack.enter_context(Gate(bank, kafka)), url)
+            layout = {"kafka-up": {"roles": ("up",), "partitions": 2}}.get(name, {})
+            gate = stack.enter_context(Gate(bank, None if name == "embedded" else kafka, **layout))
+            callers[name], orgs[name] = governed(gate, url)
         figures = measure(callers, options)
         for name, org in orgs.items():
             eventually(
