@@ -13,8 +13,7 @@ async def ask(services: Services, org: str, query: Query) -> Answer:
     id, sealer, sender = new_id(), services.sealer, services.sender
     sealed = await sealer.seal(org, id, encode(query))
     reply = await sender.ask(ReadHistory(id=id, org=org, not_after=sender.not_after(), query=sealed))
-    await sealer.read_key_of(reply.note)
-    packed = sealer.unseal(org, answer_sealed_as(id), reply.note)
+    packed = await sealer.unseal_synced(org, answer_sealed_as(id), reply.note)
     if packed is None:
         raise ApiError(503, f"the totals cannot be read: {reply.detail or 'their key is unknown here'}")
     return decode(packed, type=Answer)

@@ -5,7 +5,6 @@ associated data, so they cannot be moved to another request. Destroying a key er
 """
 
 import os
-from contextlib import suppress
 from functools import cached_property
 
 from cryptography.exceptions import InvalidTag
@@ -45,18 +44,20 @@ class Sealer:
             return None
 
     async def unseal_synced(self, org: str, id: str, sealed: bytes) -> bytes | None:
-        """For bytes that another process may have sealed under a key made a moment ago."""
-        with suppress(LogUnavailableError):
-            await self.read_key_of(sealed)
-        return self.unseal(org, id, sealed)
+        """For bytes that another process may have sealed under a key made a moment ago.
 
-    async def read_key_of(self, sealed: bytes) -> None:
-        """Raises LogUnavailableError where the key is not known yet and cannot be looked up."""
+        Raises LogUnavailableError where the key is not known yet and cannot be looked up.
+        """
         if sealed and sealed[_ID] not in self._keyring.keys:
             await self._keyring.sync()
+        return self.unseal(org, id, sealed)
 
     async def unseal_text(self, org: str, id: str, sealed: bytes) -> str | None:
-        plain = await self.unseal_synced(org, id, sealed)
+        """For a note, without which a refusal must still be given."""
+        try:
+            plain = await self.unseal_synced(org, id, sealed)
+        except LogUnavailableError:
+            return None
         return None if plain is None else plain.decode()
 
     def digest(self, id: str, plain: bytes) -> bytes:

@@ -1,3 +1,5 @@
+from unittest.mock import AsyncMock
+
 import pytest
 
 from holdgate.schemas.durations import DAY_MS
@@ -5,6 +7,7 @@ from holdgate.streams.crypto.keyring import Keyring
 from holdgate.streams.crypto.master_key import MasterKeyError, new_master_key
 from holdgate.streams.crypto.retention import destroy_data_keys
 from holdgate.streams.crypto.sealing import Sealer
+from holdgate.streams.log.interface import LogUnavailableError
 from tests.support.cluster import Cluster, fresh_log
 from tests.support.org import PAYMENTS
 
@@ -16,6 +19,17 @@ async def test_sealed_bytes_open_only_for_their_own_org_and_request(cluster):
     assert await other.unseal_synced("acme", "r1", sealed) == b"secret"
     assert other.unseal("acme", "r2", sealed) is None
     assert other.unseal("globex", "r1", sealed) is None
+
+
+async def test_a_key_that_cannot_be_looked_up_is_not_taken_to_be_gone(cluster):
+    sealed, behind = (
+        await cluster.sealer.seal("acme", "r1", b"secret"),
+        Keyring(cluster.log, lambda: cluster.master_keys),
+    )
+    behind.sync = AsyncMock(side_effect=LogUnavailableError("away"))
+    with pytest.raises(LogUnavailableError):
+        await Sealer(behind).unseal_synced("acme", "r1", sealed)
+    assert await Sealer(behind).unseal_text("acme", "r1", sealed) is None
 
 
 async def test_another_master_key_is_named_as_the_cause(cluster):
