@@ -24,6 +24,8 @@ VIEWS = (
     "later_facts",
     "deliveries",
     "follow_ups",
+    "model_calls",
+    "mcp_calls",
     "judged_calls",
 )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from holdgate.schemas.commands import Checkpoint, Refuse
+from holdgate.schemas.commands import Checkpoint, Refuse, ReportRun
 from holdgate.schemas.durations import DAY_MS
 from holdgate.streams.clickhouse import projector as projector_module
 from holdgate.streams.clickhouse import queries, schema
@@ -184,6 +184,32 @@ async def test_a_follow_up_is_linked_to_the_refusal_that_it_follows(recorded, da
     await Projector(recorded.log, database).catch_up()
     linked = "SELECT f.tool, c.tool FROM follow_ups AS f JOIN calls AS c ON f.follows = c.id"
     assert await database.query(linked) == [("transfer_usd", "delete_user")]
+
+
+async def test_released_mcp_calls_are_listed_with_how_they_went(recorded, database):
+    decider, agent = await recorded.decider(), BOT.model_copy(update={"upstream": "shop"})
+    ran, *_ = [
+        await recorded.ask(decider, replace(await recorded.inspection(each), agent=agent, source="mcp"))
+        for each in (SMALL, call("look"), call("delete_user"), LARGE)
+    ]
+    for execution in ("unknown", "ran"):
+        report = {"request_id": ran.id, "execution": execution, "detail": "", "duration_ms": 7}
+        await recorded.ask(decider, recorded.command(ReportRun, agent=agent, **report))
+    await recorded.stop()
+    await Projector(recorded.log, database).catch_up()
+    assert await database.query(
+        "SELECT server, tool, execution, duration_ms FROM mcp_calls ORDER BY tool"
+    ) == [
+        ("shop", "look", "unknown", 0),
+        ("shop", "transfer_usd", "ran", 14),
+    ]
+
+
+async def test_a_tenant_is_granted_every_view(recorded, database):
+    views = await database.query(
+        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'View'"
+    )
+    assert {name for (name,) in views} == set(schema.VIEWS)
 
 
 async def test_the_tenants_sql_parses_whatever_the_orgs_name(recorded, database):
