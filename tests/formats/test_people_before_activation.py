@@ -8,7 +8,7 @@ from holdgate.infra.server.storage import open_log
 from holdgate.infra.settings import StorageSettings
 from holdgate.schemas.control import ClusterCreated
 from holdgate.streams.projections.control import Control
-from tests.e2e.test_sign_in import CSRF, Browser, held_for
+from tests.e2e.people.support import CSRF, Browser, held_for
 from tests.support.gate import Gate
 from tests.support.identity import IdentityProvider, entra_person
 from tests.support.org import PAYMENTS
