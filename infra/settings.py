@@ -159,7 +159,7 @@ class Settings(StorageSettings):
     startup_timeout: Annotated[int, _DURATION, _LISTENING] = 20_000
     """How long to wait for Kafka at start. Requests get a 503 meanwhile."""
     drain_timeout: Annotated[int, _DURATION, _LISTENING] = 3000
-    """How long a stopping proxy waits for its requests and holds before it refuses them."""
+    """How long a stopping proxy waits for its requests and holds before it stops. Holds stay open."""
     read_timeout: Annotated[int, _DURATION, _POSITIVE, _LISTENING] = 30_000
     """How long a client may take over a request's headers, or over each KiB of its body."""
     write_timeout: Annotated[int, _DURATION, _POSITIVE, _LISTENING] = 30_000
@@ -233,13 +233,13 @@ class Settings(StorageSettings):
     max_org_holds: Annotated[int, _POSITIVE, _LIMITS] = 10_000
     """Holds open for one org, across all proxies."""
     max_org_requests: Annotated[int, _POSITIVE, _LIMITS] = 2000
-    """Requests in flight for one org on one proxy, holds aside."""
+    """Requests in flight for one org in one process, holds aside."""
     max_org_rate: Annotated[int | None, _POSITIVE, _LIMITS] = None
-    """Requests a second for one org on one proxy. Default: any number."""
+    """Requests a second for one org in one process. Default: any number."""
     max_buffered: Annotated[int, _SIZE, _POSITIVE, _LIMITS] = 512 * MIB
     """Bodies in flight in one process, with what they parse to. One org gets half."""
     hold_memory: Annotated[int, _SIZE, _LIMITS] = 256 * MIB
-    """Held responses beyond this wait on disk."""
+    """Held responses beyond this are read back from the log, or wait on disk if too large for it."""
 
     require_policy: Annotated[bool, _ACCESS] = False
     """Refuse the requests and deny the checks of an agent that has no policy. Give it to each proxy and API."""

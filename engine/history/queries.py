@@ -52,7 +52,6 @@ class Answer(Struct):
     excerpt: list[Any]
     listings: list[Listing]
     totals_kept: int
-    most_totals: int
 
     def history(self) -> History:
         """Gives the same verdict as the whole, on a call that reads only what was asked for."""
@@ -78,7 +77,7 @@ def answer(histories: Histories | None, command: ReadHistory) -> Reply:
     reserved = [(*place, history.reserved[place]) for place in query.totals if place in history.reserved]
     most = min(query.most, max(MOST_ROWS // (len(query.listings) or 1), 1))
     listings = [_listing(history, each, query, most) for each in query.listings]
-    found = Answer([excerpt.dump(), reserved], listings, history.totals.size, history.totals.most_keys)
+    found = Answer([excerpt.dump(), reserved], listings, history.totals.size)
     sealed = histories.seal(command.org, answer_sealed_as(command.id), encode(found))
     return Reply(id=command.id, status="done", note=sealed)
 

@@ -89,9 +89,6 @@ class RememberingRules:
         longest, finest, shadow = self.keeping.get(ledger, (0, ONE_ENTRY, True))
         self.keeping[ledger] = max(longest, window_ms), min(finest, grain_ms), shadow and not enforced
 
-    def longest_window_ms(self) -> int:
-        return max(window_ms for window_ms, _, _ in self.keeping.values())
-
     def concerning(self, subject: Subject) -> Concerned | None:
         key = (
             subject.names,
