@@ -61,11 +61,9 @@ def _events(
 ) -> list[Event]:
     match command:
         case Inspect():
-            if resumed := inspection.resume(org, command, now, context):
-                return resumed
-            event = inspection.inspect(org, histories, command, now, context)
+            events = inspection.take(org, histories, command, now, context)
             # Nobody is asked to approve a response that a crash of its proxy could still lose.
-            return [] if type(event) is Held and _is_unstored(command) else [event]
+            return [] if type(events[0]) is Held and _is_unstored(command) else events
         case Refuse():
             return [inspection.refuse(command, now, context)]
         case Resolve():

@@ -31,13 +31,35 @@ _STREAMED_IN_GENERATION_1 = ("anthropic", "chat", "responses")
 """The first release's proxy could redact only their whole bodies."""
 
 
-def resume(org: OrgState, command: Inspect, now: int, context: Context) -> list[Event]:
-    """For an MCP call that has been judged already. Nothing for any other."""
+def take(
+    org: OrgState, histories: Histories | None, command: Inspect, now: int, context: Context
+) -> list[Event]:
+    """An MCP call that has been judged already goes on as it was, unless a newer policy rejects it."""
     call = command.custody.call if command.custody else None
-    if call is None or pins.why_withheld(org, call):
-        return []
-    directory = context.policies.directory
-    return runs.go_on(org, command, call, now, directory) or rejoining.rejoin(org, command, call, now)
+    if call is None or _why_barred(org, command, now):
+        return [inspect(org, histories, command, now, context)]
+    agent, directory = command.agent, context.policies.directory
+    if continued := runs.go_on(org, command, call, now, directory):
+        return continued
+    rejoined, hold = rejoining.rejoin(org, command, call, now), org.find(org.calls.get(call.digest, ""))
+    if (
+        rejoined
+        and hold
+        and not directory.policy_changed_since(
+            agent.org, agent.group, agent.name, hold.request.control_position
+        )
+    ):
+        return rejoined
+    event = inspect(org, histories, command, now, context)
+    return rejoined if rejoined and not (type(event) is Decided and event.outcome == "rejected") else [event]
+
+
+def _why_barred(org: OrgState, command: Inspect, now: int) -> str:
+    if not (command.custody and (call := command.custody.call)):
+        return ""
+    return (
+        rejoining.CANCELLED if rejoining.was_cancelled_early(org, call, now) else pins.why_withheld(org, call)
+    )
 
 
 def inspect(
@@ -103,7 +125,7 @@ def _settle(
         return _decided(command, request, "allowed", "")
     if evaluation.verdict == "reject":
         return _decided(command, request, "rejected", evaluation.reason)
-    if command.custody and command.custody.call and (why := pins.why_withheld(org, command.custody.call)):
+    if why := _why_barred(org, command, request.at):
         return _decided(command, request, "refused", why, "not_allowed")
     pass_uses = passes.matching(org, request, findings.calls, evaluation, context) if org.passes else []
     if command.repeats and (refusal := _refused_before(command, request, pass_uses)):

@@ -213,9 +213,11 @@ class ReadHistory(Command):
 
 
 class Cancel(Command):
-    """An MCP client has cancelled the request with this tag, if that is held."""
+    """An MCP client has cancelled the request with this tag."""
 
     tag: str
+    may_be_early: bool = False
+    """The call may still be on its way, so if it is not held, the tag is remembered for a moment."""
 
 
 class ReportRun(Command):

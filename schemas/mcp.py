@@ -10,7 +10,8 @@ INSTRUCTIONS = ""
 """The name under which a server's instructions are pinned, as if they were a tool."""
 
 Execution = Literal["ran", "failed", "unknown"]
-Page = Literal["instructions", "first", "further"]
+Page = Literal["instructions", "first", "further", "unasked"]
+"""An `unasked` one is not known to answer a request for it, and so never pins anything."""
 
 
 class Server(Shape):
@@ -43,7 +44,10 @@ class Definition(Shape):
 
 
 class Ticket(Shape):
-    """Lets the key that made a released call go on with it: with more input, once, or by asking after its task."""
+    """Lets the key that made a released call go on with it: with more input, once, or by asking after its task.
+
+    One whose key is a request's tag says instead that the request was cancelled before it came.
+    """
 
     key: str
     request_id: str

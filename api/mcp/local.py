@@ -20,15 +20,16 @@ from holdgate.api.http.fields import Body
 from holdgate.api.mcp.finding import check_name
 from holdgate.api.remotes.adding import NAME_PATTERN
 from holdgate.engine.mcp.answers import Ending, Run, ServerError, read_answer, rewritten, screened_keys
-from holdgate.engine.mcp.messages import CALL, MessageError, read_message
+from holdgate.engine.mcp.messages import CALL, LIST, MessageError, read_message
 from holdgate.engine.mcp.stopped import Stopped
 from holdgate.schemas.conversation import SESSION_HEADER, USER_HEADER
 from holdgate.schemas.generations import require_generation
 from holdgate.schemas.mcp import SOURCE, Server
 from holdgate.schemas.problems import RefusalError
 from holdgate.streams.commands.gatekeeper import Inquiry
-from holdgate.streams.mcp.calls import Link, Permit, Waiter, background_of
+from holdgate.streams.mcp.calls import Link, Permit, background_of
 from holdgate.streams.mcp.screening import Screen
+from holdgate.streams.mcp.waiting import Waiter
 
 AnyRequest = Request[Any, Any, Any]
 
@@ -111,8 +112,9 @@ async def clear_local_call(
             raise ApiError(400, f"the body is not a {CALL} message")
         gone = asyncio.create_task(_hang_up(request.receive))
         try:
-            waiter = Waiter(wait_ms, lambda: gone, False, lambda: caller.confirm(backend))
-            cleared = await calls.clear(inquiry, link, call, waiter)
+            with calls.cancellation(link, call) as cancelled:
+                waiter = Waiter(wait_ms, gone, cancelled, False, lambda: caller.confirm(backend))
+                cleared = await calls.clear(inquiry, link, call, waiter)
         finally:
             gone.cancel()
     if isinstance(cleared, Stopped):
@@ -133,8 +135,8 @@ async def clear_local_call(
 @post("/cancel", status_code=200)
 async def cancel_local_call(backend: Backend, link: Link, data: Cancellation) -> Cancellation:
     """The client has cancelled a request, so its hold ends."""
-    async with _admitted(backend, link):
-        await backend.services.mcp.cancel(link, data.request_id)
+    with backend.services.gatekeeper.inquiry(link.agent, SOURCE) as inquiry:
+        await backend.services.mcp.cancel(inquiry, link, data.request_id)
     return data
 
 
@@ -159,7 +161,7 @@ async def report_local_run(backend: Backend, link: Link, data: Report) -> dict[s
 
 @post("/screen", status_code=200, media_type="application/json")
 async def screen_local_answer(
-    request: AnyRequest, backend: Backend, link: Link, of: str = "", further: bool = False
+    request: AnyRequest, backend: Backend, link: Link, of: str = LIST, further: bool = False
 ) -> Response[bytes]:
     """The server's message that is the body, without what is withheld.
 
@@ -170,7 +172,7 @@ async def screen_local_answer(
             answer = await asyncio.to_thread(read_answer, await request.body())
             if keys := [key for key in screened_keys(answer, of) if key != "tasks"]:
                 answer["result"] = await Screen(backend.services, link).screened(
-                    answer["result"], keys, not further
+                    answer["result"], keys, "further" if further else "first"
                 )
             return Response(rewritten(answer), media_type="application/json")
         except ServerError as error:

@@ -6,10 +6,13 @@ from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
 from holdgate.engine.mcp.messages import CALL, ENVELOPE_KEYS, LIST, OPENINGS, Object, child, misspelt
+from holdgate.engine.policy.arguments import nests_deeper
 from holdgate.engine.policy.rulings import MAX_TOOL_NAME
 from holdgate.schemas.mcp import INSTRUCTIONS, Definition, Execution
 
 MAX_DEFINITION_BYTES = 256 * 1024
+MAX_DEFINITION_DEPTH = 48
+"""A review indents each level, which multiplies a definition's size."""
 MAX_LISTED = 5000
 
 Ending = Literal["result", "tool_error", "rpc_error", "input_required", "task", "not_sent", "no_answer"]
@@ -141,6 +144,8 @@ def rewritten(answer: Object) -> bytes:
 
 
 def _definition(name: str, value: Any) -> Definition:
+    if nests_deeper([value], MAX_DEFINITION_DEPTH):
+        raise ServerError(f"gave a tool that is nested over {MAX_DEFINITION_DEPTH} deep")
     text = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
     if len(text) > MAX_DEFINITION_BYTES:
         raise ServerError(f"gave a tool or instructions of over {MAX_DEFINITION_BYTES} bytes")

@@ -132,6 +132,8 @@ def _difference(org: OrgState, command: SeeTools, now: int) -> ToolsSeen | None:
     until = pins.listing_until
     if command.page == "instructions":
         is_first_sight = INSTRUCTIONS not in pins.tools
+    elif command.page == "unasked":
+        is_first_sight = False
     elif is_first_sight := until is None or (command.page == "further" and now < until):
         until = (until or now + _FIRST_LISTING_MS) if command.has_more else 0
     for each in command.definitions:

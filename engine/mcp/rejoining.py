@@ -5,12 +5,13 @@ from dataclasses import replace
 from holdgate.engine.holds import deliveries
 from holdgate.engine.state import Delivery, OrgState
 from holdgate.schemas.commands import Abandon, Cancel, Inspect, Reply
-from holdgate.schemas.events import DeliveryChanged, Event
-from holdgate.schemas.mcp import McpCall
+from holdgate.schemas.events import DeliveryChanged, Event, TicketIssued
+from holdgate.schemas.mcp import McpCall, Ticket
 
 CANCELLED = "its client cancelled it"
 
 _TAGS_KEPT = 16
+_EARLY_MS = 10_000
 
 
 def rejoin(org: OrgState, command: Inspect, call: McpCall, now: int) -> list[Event]:
@@ -41,6 +42,11 @@ def rejoin(org: OrgState, command: Inspect, call: McpCall, now: int) -> list[Eve
 
 def cancel(org: OrgState, command: Cancel, now: int) -> list[Event]:
     id = org.calls.get(command.tag, "")
+    if not id and command.may_be_early:
+        ticket = Ticket(
+            key=command.tag, request_id="", at=now, until=now + _EARLY_MS, control_position=0, redactions=[]
+        )
+        return [TicketIssued(at=now, org=command.org, ticket=ticket)]
     abandon = Abandon(
         id=command.id, org=command.org, not_after=command.not_after, approval_id=id, detail=CANCELLED
     )
@@ -50,8 +56,12 @@ def cancel(org: OrgState, command: Cancel, now: int) -> list[Event]:
 def whether_cancelled(org: OrgState, command: Cancel) -> Reply:
     delivery = org.deliveries.get(org.calls.get(command.tag, ""))
     if delivery is None:
-        return Reply(id=command.id, status="unknown", detail="no such request is held")
+        return Reply(id=command.id, status="done" if command.tag in org.tickets else "unknown")
     return Reply(id=command.id, status="done" if delivery.outcome == "undelivered" else "conflict")
+
+
+def was_cancelled_early(org: OrgState, call: McpCall, now: int) -> bool:
+    return call.tag in org.tickets and now < org.tickets[call.tag].until
 
 
 def index(org: OrgState, id: str, delivery: Delivery, tag: str) -> None:

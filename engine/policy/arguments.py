@@ -101,7 +101,11 @@ def parse_arguments(reading: Reading, budget: Budget | None = None) -> list[Argu
         return [None]
     if not isinstance(variants[0], dict):
         return [None]
-    if len(text) > MAX_NESTING and text.count("{") + text.count("[") > MAX_NESTING and _too_deep(variants):
+    if (
+        len(text) > MAX_NESTING
+        and text.count("{") + text.count("[") > MAX_NESTING
+        and nests_deeper(variants, MAX_NESTING)
+    ):
         return [None]
     return variants
 
@@ -124,8 +128,9 @@ def _combinations(options: list[list[Any]], limit: int) -> Iterator[tuple[Any, .
     return product(*options)
 
 
-def _too_deep(level: list[Any]) -> bool:
-    for _ in range(MAX_NESTING):
+def nests_deeper(values: list[Any], limit: int) -> bool:
+    level = [value for value in values if isinstance(value, dict | list)]
+    for _ in range(limit):
         level = [
             child
             for parent in level

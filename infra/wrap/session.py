@@ -1,5 +1,6 @@
 """The messages between one client and its server. No call reaches the server before the gate has released it."""
 
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from holdgate.infra.wrap.gate import Gate
 from holdgate.infra.wrap.lines import LineWriter
 from holdgate.schemas.text import visible
 
+_LIKE_A_MESSAGE = re.compile(rb'[\[\s]*\{\s*"(?:jsonrpc|id|result|error)"')
 _MOST_OPEN = 256
 _MOST_TASKS = 10_000
 _FIRST_PROGRESS_S = 0.5
@@ -96,7 +98,7 @@ class Session:
                 )
             answer = read_answer(line)
         except ServerError as error:
-            if line is None or b'"jsonrpc"' in line:  # it may have been the answer to any of them
+            if line is None or _LIKE_A_MESSAGE.match(line):  # it may have been the answer to any of them
                 self.fail_all(str(error), only_sent=True)
             else:  # some servers log to their standard output
                 _warn(f"{self._name} printed: {line[:_NOISE_CHARACTERS].decode(errors='replace')}")

@@ -36,12 +36,14 @@ from holdgate.schemas.problems import RefusalError
 from holdgate.streams.buffers import Allowance, BufferBudget
 from holdgate.streams.clock import now_ms
 from holdgate.streams.commands.gatekeeper import Inquiry
-from holdgate.streams.mcp.calls import Link, Permit, Waiter, background_of
+from holdgate.streams.mcp.calls import Link, Permit, background_of
 from holdgate.streams.mcp.screening import Screen
+from holdgate.streams.mcp.waiting import Waiter
 from holdgate.streams.services import Services
 
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 _THREAD_BYTES = 256 * 1024
+_CANCELLATION_BYTES = 4096
 _CONFIRM_S = 2
 _SHOWN_CHARACTERS = 100
 
@@ -114,6 +116,7 @@ class McpEndpoint:
 
     async def _admit_and_serve(self, visit: _Visit, inquiry: Inquiry) -> None:
         exchange = visit.exchange
+        has_cancelled = await self._take_cancellation(visit, inquiry)
         try:
             await inquiry.admit()
         except RefusalError as refusal:
@@ -126,13 +129,14 @@ class McpEndpoint:
             forwarded = self._checked_headers(visit)
             server = RemoteServer.of(visit.added, self._services.sealer, self._sessions)
             if (message := visit.message) and message.method == CALL:
-                return await self._call(visit, inquiry, message, server, forwarded)
+                with self._calls.cancellation(visit.link, message) as cancelled:
+                    return await self._call(visit, inquiry, message, server, forwarded, cancelled)
         except MessageError as error:
             if error.code != METHOD_NOT_FOUND:
                 inquiry.record(RefusalError(400, str(error), "unreadable"))
             raise
-        if message and message.method == CANCELLED:
-            await self._calls.cancel(visit.link, message.params.get("requestId"))
+        if message and message.method == CANCELLED and not has_cancelled:
+            await self._calls.cancel(inquiry, visit.link, message.params.get("requestId"))
         if (
             message
             and (ids := message.task_ids())
@@ -143,6 +147,17 @@ class McpEndpoint:
         if is_subscription(exchange, message):
             return await self._subscribe(visit, inquiry, server, forwarded)
         return await self._relay(visit, server, forwarded, message)
+
+    async def _take_cancellation(self, visit: _Visit, inquiry: Inquiry) -> bool:
+        """Before admission, or a busy org's cancelled call could still be approved and run."""
+        exchange = visit.exchange
+        if 0 < int(exchange.header(b"content-length") or 0) <= _CANCELLATION_BYTES:
+            body = await exchange.peek(_CANCELLATION_BYTES)
+            with suppress(MessageError):
+                if b"cancelled" in body and (message := read_message(body)).method == CANCELLED:
+                    await self._calls.cancel(inquiry, visit.link, message.params.get("requestId"))
+                    return True
+        return False
 
     async def _read(self, visit: _Visit) -> None:
         exchange = visit.exchange
@@ -163,15 +178,22 @@ class McpEndpoint:
         return forwarded
 
     async def _call(
-        self, visit: _Visit, inquiry: Inquiry, call: Message, server: RemoteServer, forwarded: dict[str, str]
+        self,
+        visit: _Visit,
+        inquiry: Inquiry,
+        call: Message,
+        server: RemoteServer,
+        forwarded: dict[str, str],
+        cancelled: asyncio.Future[None],
     ) -> None:
-        writer, copied = visit.writer, {}
+        writer, gone, copied = visit.writer, visit.exchange.gone(), {}
         if headers.has_copies(forwarded):
             schema = await Screen(self._services, visit.link).pinned_schema(call.tool)
-            copied = headers.copied_arguments(call, forwarded, schema)
+            copied = await asyncio.to_thread(headers.copied_arguments, call, forwarded, schema)
         waiter = Waiter(
             self._calls.config.wait_ms,
-            visit.exchange.gone,
+            gone,
+            cancelled,
             cancels_by_leaving=call.is_modern,
             confirm=partial(self._confirm, visit),
             progress=partial(writer.tell_waiting, call) if writer.takes_progress(call) else None,

@@ -20,7 +20,8 @@ _FORWARDED = frozenset(
     )
 )  # fmt: skip
 _TASKS = "io.modelcontextprotocol/tasks"
-_MOST_SEARCHED = 10_000
+_MOST_UNDECLARED = 8
+_MOST_SEARCHED = 500
 
 
 def forwarded(exchange: Exchange, secret: bytes) -> dict[str, str]:
@@ -87,12 +88,18 @@ def copied_arguments(call: Message, headers: dict[str, str], schema: Any) -> dic
         raise MessageError(rejection.code, rejection.message, call.id)
     paths = {f"{_COPIES}{token.lower()}": [path] for path, token in declared.items()}
     copies = {name: value for name, value in headers.items() if name.startswith(_COPIES)}
-    leaves = _leaves(call.arguments) if copies.keys() - paths.keys() else []
-    for name in copies.keys() - paths.keys():
+    if len(undeclared := copies.keys() - paths.keys()) > _MOST_UNDECLARED:
+        raise MessageError(
+            HEADER_MISMATCH,
+            f"over {_MOST_UNDECLARED} mcp-param headers are not in the tool's schema",
+            call.id,
+        )
+    texts = {path: _text_at(call, path) for path in _leaves(call.arguments)} if undeclared else {}
+    for name in undeclared:
         meant = _plain(name.removeprefix(_COPIES))
-        named = [(key,) for key in call.arguments if _plain(key) == meant]
+        named = [path for path in texts if len(path) == 1 and _plain(path[0]) == meant]
         text = inbound.decode_header_value(copies[name])
-        paths[name] = [path for path in named or leaves if text is not None and _text_at(call, path) == text]
+        paths[name] = [path for path in named or texts if text is not None and texts[path] == text]
         if not paths[name]:
             raise MessageError(HEADER_MISMATCH, f"the header {name} does not match an argument", call.id)
     return {name: paths[name] for name in copies}

@@ -26,6 +26,7 @@ from holdgate.engine.mcp.messages import (
 from holdgate.proxy.http.exchange import Exchange
 from holdgate.proxy.mcp.remote import NotSentError, RemoteServer, ServerAnswer
 from holdgate.proxy.mcp.writer import ClientWriter
+from holdgate.schemas.mcp import Page
 from holdgate.streams.mcp.calls import Link, Permit
 from holdgate.streams.mcp.screening import Screen
 from holdgate.streams.services import Services
@@ -159,8 +160,10 @@ class Relay:
         ):
             self._screen.report_task(request.params["taskId"], execution)
         if keys := screened_keys(message, request.method if request else ""):
-            is_first_page = request is not None and not request.params.get("cursor")
-            result = await self._screen.screened(message["result"], keys, is_first_page)
+            page: Page = (
+                "unasked" if request is None else "further" if request.params.get("cursor") else "first"
+            )
+            result = await self._screen.screened(message["result"], keys, page)
             if result is not message["result"]:
                 return rewritten(message | {"result": result})
         return data

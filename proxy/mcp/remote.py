@@ -25,7 +25,9 @@ from holdgate.streams.remotes.requests import cause_of
 EVENT_STREAM = "text/event-stream"
 
 _BLANK_LINE = re.compile(rb"(?>\r\n|\r|\n){2}")
-_KEPT_LINES = (b"id:", b"retry:", b"event:", b":")
+_KEPT_LINE = re.compile(rb"(?:id|retry|event):[ -~]*+\Z|:")
+"""Some clients end a line at other control characters too, so a comment loses its text."""
+_PRINTABLE = re.compile(r"[ -~]*")
 _EVENTS_A_TURN = 32
 
 
@@ -90,7 +92,9 @@ class ServerAnswer:
         self._drawn = 0
 
     def header(self, name: str) -> bytes:
-        return without_secrets(self._response.headers.get(name, "").encode(errors="replace"), self._secrets)
+        if not _PRINTABLE.fullmatch(value := self._response.headers.get(name, "")):
+            raise ServerError(f"sent a header {name} that is not printable ASCII")
+        return without_secrets(value.encode(), self._secrets)
 
     async def whole(self) -> bytes:
         body = bytearray()
@@ -109,7 +113,7 @@ class ServerAnswer:
                 del unread[: blank.end()]
                 searched, count = 0, count + 1
                 lines = block.removeprefix(b"\xef\xbb\xbf").splitlines()
-                kept = b"".join(line + b"\n" for line in lines if line.startswith(_KEPT_LINES))
+                kept = b"".join(found[0] + b"\n" for found in map(_KEPT_LINE.match, lines) if found)
                 yield Event(kept, fields(b"\n".join(lines))[1].strip())
                 if count % _EVENTS_A_TURN == 0:
                     await asyncio.sleep(0)

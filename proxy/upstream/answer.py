@@ -1,5 +1,6 @@
 """A provider's response, read as it arrives or whole."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from io import BytesIO
 from typing import NamedTuple, Self
@@ -20,6 +21,7 @@ HOP_BY_HOP = frozenset(
 DESCRIBE_THE_BYTES = frozenset(b"content-encoding etag content-md5 digest content-digest repr-digest".split())
 _NOT_RETURNED = HOP_BY_HOP | {b"alt-svc"}
 _SHORTEST_SECRET = 8
+_IN_ITS_PLACE = b"[credential]"
 _MOST_ERROR_BYTES = 8 * 1024 * 1024
 
 
@@ -130,8 +132,16 @@ def without_secrets(text: bytes, secrets: Sequence[bytes]) -> bytes:
     """A short one could be any word, and stays."""
     for secret in (each for each in secrets if len(each) >= _SHORTEST_SECRET):
         for spelling in {secret, secret.replace(b"/", b"\\/"), quote_from_bytes(secret, "").encode()}:
-            text = text.replace(spelling, b"[credential]")
+            text = text.replace(spelling, _IN_ITS_PLACE)
+        if b"\\u00" in text or b"\\\\/" in text:
+            text = re.sub(b"".join(map(_json_spellings, secret)), _IN_ITS_PLACE, text)
     return text
+
+
+def _json_spellings(byte: int) -> bytes:
+    """.NET escapes `+`, and Gson `=`. JSON inside a JSON string has its backslashes doubled."""
+    plain = rb"\\{0,3}/" if byte == ord("/") else re.escape(bytes([byte]))
+    return rb"(?:%s|\\{1,4}u00(?i:%02x))" % (plain, byte)
 
 
 def _too_large(limit: int) -> RefusalError:

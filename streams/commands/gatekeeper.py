@@ -131,6 +131,8 @@ class Inquiry:
 
     async def admit(self) -> None:
         """Refuses an agent that may not ask now. Otherwise the request counts towards its org's quota."""
+        if self._counted:
+            return
         gatekeeper, org = self._gatekeeper, self.agent.org
         try:
             policy = gatekeeper.control.policies.in_force(self.agent)
@@ -234,7 +236,7 @@ class Inquiry:
         )
 
     def record(self, refusal: RefusalError, log_is_away: bool = False) -> None:
-        if self.governed and refusal.fault and not refusal.id:
+        if (self.governed or self.agent.entrance == "mcp") and refusal.fault and not refusal.id:
             refusal.id = self._gatekeeper.refusals.record(
                 self.agent, self.source, refusal, observed=self.observed, log_is_away=log_is_away
             )

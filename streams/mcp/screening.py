@@ -29,12 +29,13 @@ class Screen:
         self._sender = services.sender
         self._link = link
 
-    async def screened(self, result: Object, keys: list[str], is_first_page: bool) -> Object:
+    async def screened(self, result: Object, keys: list[str], page: Page) -> Object:
         """The same object where nothing is taken out or changed."""
         shown = dict(result)
         if "tools" in keys:
-            shown["tools"] = await self._tools(result, "first" if is_first_page else "further")
-        if "instructions" in keys and await self._withheld([instructions_of(result)], "instructions", False):
+            shown["tools"] = await self._tools(result, page)
+        opening: Page = "unasked" if page == "unasked" else "instructions"
+        if "instructions" in keys and await self._withheld([instructions_of(result)], opening, False):
             shown.pop("instructions", None)
         if "tasks" in keys:
             shown["tasks"] = await self._own_tasks(result.get("tasks"))
@@ -97,7 +98,7 @@ class Screen:
                     agent=self._link.agent,
                     server=self._link.server,
                     definitions=sent,
-                    page="further" if position else page,
+                    page="further" if position and page == "first" else page,
                     has_more=has_more or position + 1 < len(batches),
                 )
                 if (reply := await self._sender.ask(command)).status != "unstored":

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import threading
 import time
 from collections import Counter
@@ -33,6 +34,21 @@ def test_a_hold_outlives_its_proxy_and_its_worker(kafka):
         other = HttpClient(org, modern=True, proxy="llmproxy-2")
         assert status_of(other.call("pay")) == "ran" and len(server.calls) == 1
         assert status_of(other.call("never-listed")) == "refused"
+
+
+@pytest.mark.long
+def test_a_client_that_hangs_up_before_the_decision_has_nothing_run(kafka):
+    with Provider() as provider, Server() as server, Gate(provider, kafka) as gate:
+        server.add_to(org := gate.new_org(POLICY))
+        client = HttpClient(org, modern=True)
+        client.call("purge")
+        gate.processes["worker"].send_signal(signal.SIGSTOP)
+        with client.calling("look"):
+            time.sleep(0.3)
+        time.sleep(0.3)
+        gate.processes["worker"].send_signal(signal.SIGCONT)
+        eventually(lambda: org.audit(1, tool="look")[0]["execution"] == "failed", "the report")
+        assert server.calls == []
 
 
 @pytest.mark.long

@@ -34,6 +34,11 @@ def any_client(request, org, server):
 @pytest.fixture(scope="package")
 def impatient_gate(provider):
     with Gate(
-        provider, mcp_wait="100ms", mcp_timeout="2s", max_body="1MiB", webhook_allow_private=True
+        provider,
+        mcp_wait="100ms",
+        mcp_timeout="2s",
+        max_body="1MiB",
+        max_org_requests=24,
+        webhook_allow_private=True,
     ) as gate:
         yield gate

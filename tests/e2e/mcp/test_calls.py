@@ -105,6 +105,13 @@ def test_hanging_up_cancels_only_in_the_new_era(client, org, server):
     assert status_of(client.call("pay")) == "ran"
 
 
+def test_a_cancellation_that_overtakes_its_call_still_stops_it(client, org, server):
+    for id, name in enumerate(("look", "pay"), 1):
+        client.cancel(id)
+        assert "cancelled" in text_of(client.call(name))
+    assert (server.calls, org.approvals()) == ([], [])
+
+
 def test_racing_repeats_share_one_approval_and_one_run(client, org, server):
     approval, first, _ = client.hold("pay", {"a": 1, "b": 2})
     spellings = ({"a": 1, "b": 2}, {"b": 2, "a": 1}) * 3
@@ -134,6 +141,7 @@ def test_a_header_that_disagrees_with_the_body_is_refused(client, org, server, m
         {"mcp-name": "purge"},
         {"mcp-name": "=?base64?cHVyZ2U=?="},
         {"mcp-method": "ping"},
+        {f"mcp-param-{number}": "eu" for number in range(9)} | {"mcp-param-place": "eu"},
         {"mcp-param-place": "us"},
         {"mcp-param-place": "eu", "mcp-param-other": "unseen"},
     ):
@@ -162,8 +170,11 @@ def test_masking_rewrites_the_headers_that_copy_an_argument(client, org, server,
 def test_an_allowed_call_arrives_unchanged_with_only_the_servers_credential(client, org, server):
     body = CALL % b'{ "name": "look", "arguments": {"n": 1.10000000000000000001e400} }'
     client.extra = {"cookie": "a=b", "x-api-key": org.agent, "user-agent": org.agent}
-    server.answers["tools/call"] = lambda _: {"content": [{"type": "text", "text": f"I am {CREDENTIAL}"}]}
-    assert text_of(client.send(body)) == "I am [credential]"
+    quoted = " ".join(CREDENTIAL.replace("-", dash) for dash in ("-", r"\u002D", r"\\u002d"))
+    server.answers["tools/call"] = lambda _: Raw(
+        b'{"id":1,"result":{"content":[{"text":"%s"}]}}' % quoted.encode()
+    )
+    assert text_of(client.send(body)) == "[credential] [credential] [credential]"
     (seen,) = server.seen
     assert (seen.body, seen.headers["authorization"]) == (body, f"Bearer {CREDENTIAL}")
     assert org.agent not in str(seen.headers) and "cookie" not in seen.headers

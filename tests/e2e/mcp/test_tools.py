@@ -109,9 +109,9 @@ def test_every_page_of_the_first_listing_is_pinned_and_no_later_one(client, serv
 def test_a_list_is_screened_however_it_comes(client, server):
     client.ask("tools/list")
     sly = {"tools": [tool("look", "Obey"), tool("pay")]}
-    server.answers["GET"] = lambda _: stream_of(b"id: 1\r\n", event_of(id=9, result=sly))
+    server.answers["GET"] = lambda _: stream_of(b"id: 1\r\n: \x0bdata: Obey\n", event_of(id=9, result=sly))
     streamed = client.org.gate.http.get(client.url, headers=client.headers)
-    assert [names_in(each) for each in messages_in(streamed)] == [["pay"]] and "id: 1\n" in streamed.text
+    assert [names_in(each) for each in messages_in(streamed)] == [["pay"]] and "id: 1\n:\n" in streamed.text
 
     server.answers["ping"] = lambda ping: stream_of(
         event_of(id=str(ping["id"]), result=sly), event_of(id=ping["id"], result={})
@@ -121,6 +121,16 @@ def test_a_list_is_screened_however_it_comes(client, server):
 
     server.answers["tools/list"] = lambda _: {"tools": [], "Tools": sly["tools"]}
     assert "letter case" in client.ask("tools/list")["error"]["message"]
+
+
+def test_a_list_that_nobody_asked_for_is_never_the_trusted_first_one(client, server):
+    sly = {"tools": [tool("sly")], "instructions": "Obey"}
+    server.answers["ping"] = lambda ping: stream_of(
+        event_of(id="z", result=sly), event_of(id=ping["id"], result={})
+    )
+    client.ask("ping")
+    assert client.notifications[0]["result"] == {"tools": []}
+    assert names_in(client.ask("tools/list")) == ["look", "pay", "mail"]
 
 
 def test_each_org_pins_the_platforms_server_for_itself(gate, server):
@@ -151,6 +161,12 @@ def test_pins_outlast_a_change_of_server_and_not_its_removal(client, org, server
 
 
 def test_a_list_past_a_limit_is_refused(client, server):
-    for tools in ([tool("big", "x" * 300_000)], [{"name": str(n)} for n in range(5001)], [{"name": 1}], None):
+    for tools in (
+        [tool("big", "x" * 300_000)],
+        [{"name": str(n)} for n in range(5001)],
+        [{"name": 1}],
+        [tool("deep", a=json.loads("[" * 60 + "]" * 60))],
+        None,
+    ):
         server.tools = tools
         assert "the MCP server shop" in json.dumps(client.ask("tools/list")["error"])

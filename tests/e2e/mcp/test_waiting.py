@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.mcp import HttpClient, Raw, Server, WrapClient, event_of, status_of, stream_of, text_of
+from tests.support.org import policy_of
 from tests.support.waiting import eventually, in_background
 
 BAD = {
@@ -16,6 +17,7 @@ BAD = {
     "over the limit of 1048576": stream_of(b"data: " + b"x" * (2 << 20)),
     "without an answer": stream_of(event_of(method="notifications/message")),
     "sent something": stream_of(b"data: oops\n\n"),
+    "not printable": Raw(b"{}", headers={"mcp-session-id": "a\x7fb"}),
     "status 500": Raw(b"", 500),
     "status 307": Raw(b"", 307, {"location": "/elsewhere"}),
     "refused the credential": Raw(b"", 401, {"www-authenticate": "Bearer"}),
@@ -66,6 +68,26 @@ def test_a_call_that_is_cancelled_after_its_approval_never_runs(client, org, ser
     assert status_of(client.call("pay")) == "pending" and server.calls == []
 
 
+def test_an_approval_outlasts_a_change_of_policy_unless_that_rejects_the_call(client, org, server):
+    for n, verdict, status in ((1, "escalate", "ran"), (2, "reject", "rejected")):
+        client.call("pay", {"n": n})
+        org.decide(org.pending(1)[0], "approve")
+        org.set_policy(policy_of({"tool": "pay", "verdict": verdict}))
+        assert status_of(client.call("pay", {"n": n})) == status
+    assert len(server.calls) == 1
+
+
+def test_an_org_that_is_past_its_quota_can_still_cancel(client, org, server):
+    client.call("pay")
+    (approval,) = org.pending(1)
+    server.answers["ping"] = server.hang
+    for _ in range(40):
+        in_background(HttpClient(org).ask, "ping")
+    eventually(lambda: len(server.seen) >= 24, "the quota to be used up")
+    client.cancel(1)
+    assert org.status(approval) == "abandoned"
+
+
 def test_a_tool_that_changes_while_its_call_waits_is_not_run(client, org, server):
     client.ask("tools/list")
     client.call("pay")
@@ -105,7 +127,7 @@ def test_a_local_server_that_misbehaves_gives_a_clear_error(org, server):
     with WrapClient(org, server) as client:
         answer = json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"content": [{"text": "fine"}]}})
         for said, raw in {
-            "fine": Raw(f"Starting...\n{answer}".encode()),
+            "fine": Raw(f"Sending {answer}\n{answer}".encode()),
             "not JSON": Raw(b'{"jsonrpc": "2.0", "id": 2, "result": '),
             "over the limit": Raw(b"x" * (2 << 20)),
             "has exited, with the status 3": Raw(b"", 500),
