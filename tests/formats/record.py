@@ -14,6 +14,7 @@ from holdgate.infra.demo.responses import ToolCall
 from holdgate.schemas.generations import GENERATION
 from tests.support.gate import Gate
 from tests.support.judge import Judge
+from tests.support.mcp import HttpClient, Server, tool
 from tests.support.org import FORBIDDEN, LARGE, PAYMENTS, SMALL, policy_of
 from tests.support.provider import Provider, Reply
 
@@ -47,6 +48,22 @@ def make_traffic(gate):
     grant = org.decide(org.hold()[0], "approve", grant=GRANT).json()["grant"]
     org.call(LARGE)
     gate.api("DELETE", f"/grants/{grant}", org.operator, 200)
+    with Server() as server:
+        server.add_to(org)
+        client = HttpClient(org)
+        for description in ("", "changed"):
+            server.tools = [tool(SMALL.name, description)]
+            client.ask("tools/list")
+        gate.api("POST", "/mcp/shop/accept", org.admin, 200)
+        server.answers["tools/call"] = lambda _: {"resultType": "input_required", "requestState": "s"}
+        approval, answer, _ = client.hold(LARGE.name, LARGE.arguments)
+        org.decide(approval, "approve")
+        answer.result()
+        client.call(LARGE.name, LARGE.arguments, requestState="s")
+    gate.api("DELETE", "/mcp/shop", org.admin, 200)
+    upstream = {"name": "own", "kind": "openai", "url": gate.provider.url, "credential": "dummy"}
+    gate.api("POST", "/upstreams", org.admin, 201, json=upstream)
+    gate.api("DELETE", "/upstreams/own", org.admin, 200)
     return org
 
 

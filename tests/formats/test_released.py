@@ -122,7 +122,8 @@ def test_a_stored_log_gives_what_it_gave(recording):
                 json.loads(line) for line in gate.api("GET", "/audit/export").text.splitlines()
             ] == exported
             verified = json.loads(gate.cli("replay", "--verify", "--json").stdout)
-            assert (verified["calls"], verified["mismatches"], verified["unreadable"]) == (6, 0, 0)
+            calls = {"v1": 6, "v2": 7}[recording.name]
+            assert (verified["calls"], verified["mismatches"], verified["unreadable"]) == (calls, 0, 0)
 
 
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda folder: folder.name)
