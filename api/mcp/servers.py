@@ -52,7 +52,9 @@ async def add_mcp_server(
 ) -> McpServer:
     """Adds a remote server, or replaces the one with that name, whose tools stay pinned."""
     check_name(data.name)
-    added = new = McpServerAdded(**await fields_of_new(backend, caller, data, org, ["key"]), id=new_id())
+    added = new = McpServerAdded(
+        **await fields_of_new(backend, caller, data, org, ["key"], takes_query=True), id=new_id()
+    )
 
     def plan(directory: Directory) -> list[Change]:
         nonlocal added

@@ -1,6 +1,7 @@
 """What adding and removing any remote has in common: its scope, its address and its credential."""
 
 import asyncio
+import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -25,6 +26,7 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 R = TypeVar("R", bound=Remote)
 RemoteName = Annotated[str, Field(pattern=NAME_PATTERN, description="Letters, digits, `_`, `.` and `-`.")]
 
+_SECRETS_NAME = re.compile("key|token|secret|passw|auth|sig", re.IGNORECASE)
 _CREDENTIAL_NAMES = {"aws": "AWS credentials", "google": "Google's credentials"}
 
 
@@ -56,7 +58,12 @@ class ShownRemote(BaseModel):
 
 
 async def fields_of_new(
-    backend: Backend, caller: Caller, data: NewRemote, org: str | None, takes: Collection[CredentialKind]
+    backend: Backend,
+    caller: Caller,
+    data: NewRemote,
+    org: str | None,
+    takes: Collection[CredentialKind],
+    takes_query: bool = False,
 ) -> dict[str, Any]:
     """Those of `Remote`, checked, with the credential sealed."""
     org = checked_name("org", caller.reach(data.org or org))
@@ -64,8 +71,14 @@ async def fields_of_new(
         raise ApiError(400, "a group belongs to an org: name that too")
     guard, url = backend.config.notify.guard if caller.org else ANYWHERE, data.url.strip()
     try:
-        if guard.checked_url(url).raw_query_string or "#" in url or "?" in url:
-            raise AddressRefusedError("it takes no query or fragment. A key goes in the credential")
+        if any(map(_SECRETS_NAME.search, guard.checked_url(url).query)) and takes_query:
+            raise AddressRefusedError(
+                "it is not sealed, and its query seems to hold a secret. A key goes in the credential"
+            )
+        if "#" in url or ("?" in url and not takes_query):
+            raise AddressRefusedError(
+                f"it takes no {'' if takes_query else 'query or '}fragment. A key goes in the credential"
+            )
     except AddressRefusedError as error:
         raise ApiError(400, f"url: {error}") from None
     fields = {

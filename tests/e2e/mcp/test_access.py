@@ -36,7 +36,8 @@ def test_what_cannot_be_added(org, server, gate):
 
     assert "url:" in refusal(org.admin) and "url:" in refusal(url="stdio:server")
     assert "harness" in refusal(name="functions")
-    server.add_to(org)
+    assert "secret" in refusal(url=f"{server.url}?apiKey=1")
+    server.add_to(org, url=f"{server.url}?read_only=true")
     assert "credential again" in refusal(status=409, url=f"{server.url}/other")
     assert server.seen == []
 
@@ -118,7 +119,19 @@ def test_wrap_answers_a_script_and_says_why_it_cannot_start(org, server, gate):
     call = json.dumps(
         {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "look"}}
     ).encode()
-    done = gate.cli("mcp", "wrap", "shop", "--", *BRIDGE, server.url, token=org.agent, stdin=call)
+    done = gate.cli(
+        "mcp",
+        "wrap",
+        "shop",
+        "--",
+        *BRIDGE,
+        server.url,
+        "--help",
+        "--version",
+        "--url",
+        token=org.agent,
+        stdin=call,
+    )
     assert text_of(json.loads(done.stdout)) == "did look"
     assert (
         "cannot start"
