@@ -48,7 +48,7 @@ class Proxy:
         self.gatekeeper.refusals.record = lambda *_, **__: new_id()
         self.store = HeldStore(world.log, control.directory, sealer, process.clock)
         self.services = Services(
-            world.log, control, process.keyring, sealer, sender, self.gatekeeper, self.store
+            world.log, control, process.keyring, sealer, sender, self.gatekeeper, self.store, mcp=None
         )
         self._config, self._model = proxy_config(SETTINGS), world
         self.flow = GovernedFlow(self._config, self.services, ResponseReader(self._config))

@@ -11,16 +11,24 @@ from holdgate.engine import decide
 from holdgate.engine.holds import approvals
 from holdgate.engine.judge import clearing
 from holdgate.schemas.commands import (
+    AcceptTools,
     Attach,
+    Cancel,
+    CheckTickets,
     Deliver,
     Detach,
     Expire,
+    ForgetTools,
     JudgeAnswer,
     Poll,
     ReadHistory,
+    ReadTool,
     Reply,
     Report,
+    ReportRun,
+    ReportTask,
     Revoke,
+    SeeTools,
     Sweep,
     Watch,
 )
@@ -44,6 +52,10 @@ def test_every_invariant_holds_and_all_catches_up(seed):
     assert checked_run(seed).lost_records > 0
 
 
+OF_MCP = {AcceptTools, Cancel, CheckTickets, ForgetTools, ReadTool, ReportRun, ReportTask, SeeTools}
+"""These are not simulated. tests/chaos/test_mcp.py puts real processes under kills."""
+
+
 def test_a_seed_gives_the_same_run_and_runs_reach_every_outcome():
     runs = [simulate(1, check), *map(checked_run, (1, 2, 3))]
     assert runs[0] == runs[1] != runs[2]
@@ -53,7 +65,7 @@ def test_a_seed_gives_the_same_run_and_runs_reach_every_outcome():
         "allowed pass",
     }  # fmt: skip
     answers = sum((run.answers for run in runs), Counter())
-    assert {kind for kind, _ in answers} == set(KINDS) - {
+    assert {kind for kind, _ in answers} == set(KINDS) - OF_MCP - {
         Poll,
         Expire,
         Attach,
