@@ -62,6 +62,7 @@ def released_id(response):
     return response.headers["x-holdgate-id"]
 
 
+@pytest.mark.long
 def test_nothing_falls_open_or_is_lost_and_all_resumes_when_there_is_room(gate, disk):
     org, ungoverned = gate.new_org(PAYMENTS), gate.new_org()
     before = released_id(org.call(SMALL))

@@ -68,6 +68,7 @@ def doctored(evidence):
     ]
 
 
+@pytest.mark.long
 def test_the_checker_fails_on_a_doctored_history(evidence):
     for complaint, changes in doctored(evidence):
         with pytest.raises(AssertionError, match=complaint):

@@ -6,6 +6,7 @@ import re
 import time
 
 import aiohttp
+import pytest
 from playwright.sync_api import expect
 
 from holdgate.schemas.text import visible
@@ -246,6 +247,7 @@ def test_what_an_approval_would_also_release_is_shown(console):
         org.decide(approval, "deny")
 
 
+@pytest.mark.long
 def test_two_thousand_pending_draw_one_page_and_can_be_decided(console, org):
     async def hold_many():
         connector = aiohttp.TCPConnector(limit=32)

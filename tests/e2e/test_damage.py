@@ -43,6 +43,7 @@ def worker_lines(gate, event):
     return [line for line in (gate.home / "worker.log").read_text().splitlines() if event in line]
 
 
+@pytest.mark.long
 def test_an_unreadable_command_is_set_aside_and_reported_and_stalls_nothing(gate, orgs):
     async def send_unreadable(storage):
         real, *_ = [
@@ -62,6 +63,7 @@ def test_an_unreadable_command_is_set_aside_and_reported_and_stalls_nothing(gate
     assert gate.is_ready("worker")
 
 
+@pytest.mark.long
 def test_a_gap_in_the_events_stops_that_partition_and_no_other(gate, orgs):
     async def skip_a_record(storage):
         last = [link async for link in Chain("events", 0).read(storage.log)][-1]

@@ -68,6 +68,7 @@ def test_without_kafka_nothing_falls_open_and_all_resumes_when_it_returns(gate, 
         assert row["outcome"] == "refused"
 
 
+@pytest.mark.long
 def test_without_kafka_a_stop_signal_still_ends_each_process(gate, broker, org):
     _, waiting = org.hold()
     gate.wait_holding(1)

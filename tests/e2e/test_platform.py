@@ -66,6 +66,7 @@ def test_the_stream_command_finds_the_local_server_and_misses_nothing_over_a_res
             streaming.kill()
 
 
+@pytest.mark.long
 def test_until_the_log_answers_calls_get_503_and_then_the_server_gives_up(provider):
     gate = Gate(provider, "127.0.0.1:1", roles=("llmproxy",), startup_timeout="5s")
     try:

@@ -38,6 +38,7 @@ def test_a_crash_loses_nothing_and_abandons_open_holds(gate, org):
     eventually(lambda: org.status(left_open) == "abandoned", "the dead proxy's lease to lapse", 60)
 
 
+@pytest.mark.long
 def test_a_stop_signal_leaves_holds_open_and_a_policy_without_its_plug_in_is_a_503(gate, org, tmp_path):
     """One test, because each needs a restart."""
     approval, waiting = org.hold()

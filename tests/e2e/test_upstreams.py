@@ -278,6 +278,7 @@ def test_two_orgs_never_get_each_others_key_under_load(gate):
         assert all(pool.map(ask, range(200)))
 
 
+@pytest.mark.long
 def test_the_commands_and_that_a_credential_lasts_and_shows_nowhere(provider, log, tmp_path):
     key = "sk-" + secrets.token_hex(12)
     with Gate(provider, log, log_level="debug", webhook_allow_network="127.0.0.1/32") as gate:

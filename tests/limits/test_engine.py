@@ -47,6 +47,7 @@ def test_a_count_with_a_huge_exponent():
 
 
 @capped
+@pytest.mark.long
 def test_20_000_holds_and_their_snapshot():
     engine, fold = Engine(), Fold(0)
     fold.state = engine.state
