@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from litestar.types import Receive
 
+from holdgate.api.http.hanging_up import hang_up
 from holdgate.streams.commands.sender import Sender
 
 HOOK_IS_GONE = "its hook is gone"
@@ -42,7 +43,6 @@ class Leases:
 async def _hangs_up(receive: Receive, seconds: float) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            while (await receive())["type"] != "http.disconnect":
-                pass
+            await hang_up(receive)
             return True
     return False

@@ -32,6 +32,10 @@ async def pins_by_org(backend: Backend, orgs: list[str]) -> dict[str, dict[str, 
     return {org: state.pins for org, state in zip(orgs, await backend.approvals.current(orgs), strict=True)}
 
 
+def pins_of(server: Server, by_org: dict[str, dict[str, Pins]]) -> dict[str, Pins]:
+    return {org: pins[str(server)] for org, pins in by_org.items() if str(server) in pins}
+
+
 async def find(backend: Backend, caller: Caller, org: str | None, name: str) -> Found:
     """An org's own, then the platform's, then a local one. The platform admin need not name the only one's org."""
     await backend.services.control.sync()
@@ -48,6 +52,4 @@ async def find(backend: Backend, caller: Caller, org: str | None, name: str) -> 
     if not candidates:
         raise ApiError(404, f"no such {WHAT}")
     ((server, owner),) = candidates
-    return Found(
-        server, owner, {each: pins[str(server)] for each, pins in by_org.items() if str(server) in pins}
-    )
+    return Found(server, owner, pins_of(server, by_org))

@@ -4,12 +4,11 @@ import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated, Any
+from typing import Annotated
 
-from litestar import Request, Response, Router, get, post
+from litestar import Response, Router, get, post
 from litestar.di import Provide
 from litestar.params import Parameter
-from litestar.types import Receive
 from pydantic import BaseModel, Field, TypeAdapter
 
 from holdgate.api.auth.callers import Caller, allow
@@ -17,6 +16,8 @@ from holdgate.api.backend import Backend
 from holdgate.api.checks.context import header_of
 from holdgate.api.http.errors import ApiError
 from holdgate.api.http.fields import Body
+from holdgate.api.http.hanging_up import hang_up
+from holdgate.api.http.name_warnings import AnyRequest
 from holdgate.api.mcp.finding import check_name
 from holdgate.api.remotes.adding import NAME_PATTERN
 from holdgate.engine.mcp.answers import Ending, Run, ServerError, read_answer, rewritten, screened_keys
@@ -30,8 +31,6 @@ from holdgate.streams.commands.gatekeeper import Inquiry
 from holdgate.streams.mcp.calls import Link, Permit, background_of
 from holdgate.streams.mcp.screening import Screen
 from holdgate.streams.mcp.waiting import Waiter
-
-AnyRequest = Request[Any, Any, Any]
 
 _PERMIT = TypeAdapter(Permit)
 _LONGEST_MS = 1 << 40
@@ -110,7 +109,7 @@ async def clear_local_call(
             raise RefusalError(400, str(error), "unreadable") from None
         if call.method != CALL:
             raise ApiError(400, f"the body is not a {CALL} message")
-        gone = asyncio.create_task(_hang_up(request.receive))
+        gone = asyncio.create_task(hang_up(request.receive))
         try:
             with calls.cancellation(link, call) as cancelled:
                 waiter = Waiter(wait_ms, gone, cancelled, False, lambda: caller.confirm(backend))
@@ -184,11 +183,6 @@ async def _admitted(backend: Backend, link: Link) -> AsyncIterator[Inquiry]:
     with backend.services.gatekeeper.inquiry(link.agent, SOURCE) as inquiry:
         await inquiry.admit()
         yield inquiry
-
-
-async def _hang_up(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
 
 
 def router(max_body: int) -> Router:

@@ -8,7 +8,7 @@ from holdgate.api.backend import Backend
 from holdgate.api.http.errors import ApiError
 from holdgate.api.http.fields import Page
 from holdgate.api.mcp import reviews
-from holdgate.api.mcp.finding import WHAT, check_name, find, pins_by_org
+from holdgate.api.mcp.finding import WHAT, check_name, find, pins_by_org, pins_of
 from holdgate.api.remotes.adding import NewRemote, ShownRemote, fields_of_new, in_place_of, listed
 from holdgate.engine.directory import Directory
 from holdgate.engine.state import Pins
@@ -37,10 +37,7 @@ async def list_mcp_servers(backend: Backend, caller: Caller, org: str | None = N
     """An org's servers and the platform's, without their credentials, and then the local ones that it has seen."""
     await backend.services.control.sync()
     by_org = await pins_by_org(backend, caller.orgs(org, backend))
-    items = [
-        _shown(each, [pins[str(each.server)] for pins in by_org.values() if str(each.server) in pins])
-        for each in listed(backend.directory.mcp_servers, caller, org)
-    ]
+    items = [_shown(each, by_org) for each in listed(backend.directory.mcp_servers, caller, org)]
     for name, pins in sorted(by_org.items()):
         items += [_shown_local(name, each) for _, each in sorted(pins.items()) if not each.server.id]
     return Page(items=items)
@@ -65,7 +62,7 @@ async def add_mcp_server(
 
     await backend.services.control.write(caller.name, plan)
     by_org = await pins_by_org(backend, caller.orgs(added.org, backend))
-    return _shown(added, [pins[str(added.server)] for pins in by_org.values() if str(added.server) in pins])
+    return _shown(added, by_org)
 
 
 @delete("/{server:str}", status_code=200)
@@ -96,7 +93,8 @@ def _counts(pins: list[Pins]) -> dict[str, int]:
     }
 
 
-def _shown(added: McpServerAdded, pins: list[Pins]) -> McpServer:
+def _shown(added: McpServerAdded, by_org: dict[str, dict[str, Pins]]) -> McpServer:
+    pins = list(pins_of(added.server, by_org).values())
     return McpServer(**McpServer.fields_of(added), path=f"/mcp/{added.name}", local=False, **_counts(pins))
 
 

@@ -116,6 +116,7 @@ class Relay:
         with suppress(ServerError):
             if "error" in await _read(body):
                 await self._writer.end(body, status)
+                return
         detail = f"the MCP server {self._link.server.name} answered with the status {status}"
         await self._writer.end(error_answer(MessageError(INTERNAL_ERROR, detail, self._id)), status)
 

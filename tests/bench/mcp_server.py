@@ -1,12 +1,11 @@
 """An MCP server that costs next to nothing: `python -m tests.bench.mcp_server PORT`."""
 
-import asyncio
 import json
 import sys
 
-import httptools
 import uvloop
 
+from tests.bench.cheap_server import CheapServer, serve
 from tests.support.org import SMALL
 
 DONE = "transferred"
@@ -24,17 +23,7 @@ _RESULTS = {
 }
 
 
-class Bank(asyncio.Protocol):
-    def connection_made(self, transport):
-        self._transport, self._request = transport, b""
-        self._parser = httptools.HttpRequestParser(self)
-
-    def data_received(self, data):
-        self._parser.feed_data(data)
-
-    def on_body(self, data):
-        self._request += data
-
+class Bank(CheapServer):
     def on_message_complete(self):
         message, self._request = json.loads(self._request or "{}"), b""
         status, body = b"202 Accepted" if message else b"405 Method Not Allowed", b""
@@ -53,10 +42,5 @@ class Bank(asyncio.Protocol):
         self._transport.write(head + body)
 
 
-async def serve(port):
-    server = await asyncio.get_running_loop().create_server(Bank, "127.0.0.1", port, backlog=4096)
-    await server.serve_forever()
-
-
 if __name__ == "__main__":
-    uvloop.run(serve(int(sys.argv[1])))
+    uvloop.run(serve(Bank, int(sys.argv[1])))

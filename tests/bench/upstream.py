@@ -6,10 +6,10 @@ import time
 from functools import lru_cache
 from itertools import pairwise
 
-import httptools
 import uvloop
 
 from holdgate.infra.demo.responses import content_type
+from tests.bench.cheap_server import CheapServer, serve
 from tests.bench.workload import STAMP, Reply
 
 
@@ -33,17 +33,7 @@ def paced_pieces(reply):
     return [whole[start:end] for start, end in pairwise([0, *ends, len(whole)])]
 
 
-class Model(asyncio.Protocol):
-    def connection_made(self, transport):
-        self._transport, self._request = transport, b""
-        self._parser = httptools.HttpRequestParser(self)
-
-    def data_received(self, data):
-        self._parser.feed_data(data)
-
-    def on_body(self, data):
-        self._request += data
-
+class Model(CheapServer):
     def on_message_complete(self):
         reply, self._request = Reply.asked_for(self._request), b""
         if reply and reply.pause_ms:
@@ -58,10 +48,5 @@ class Model(asyncio.Protocol):
                 asyncio.get_running_loop().call_later(pause_s, self._write_paced, pieces, pause_s)
 
 
-async def serve(port):
-    server = await asyncio.get_running_loop().create_server(Model, "127.0.0.1", port, backlog=4096)
-    await server.serve_forever()
-
-
 if __name__ == "__main__":
-    uvloop.run(serve(int(sys.argv[1])))
+    uvloop.run(serve(Model, int(sys.argv[1])))
